@@ -1,0 +1,69 @@
+/** Names an object until the next `reconnect`. */
+export type Handle = string;
+
+export type CardKind = 'pico' | 'smartcard-hsm' | 'yubihsm' | 'softhsm' | 'generic';
+
+export interface CardProfile {
+  readonly kind: CardKind;
+  /** The module answers from a cache and hides write errors (OpenSC), so only a reconnect shows the card. */
+  readonly caches: boolean;
+  /** As the token reports it; unset when it does not. */
+  readonly totalBytes?: number;
+}
+
+export interface DataObject {
+  readonly handle: Handle;
+  readonly label: string;
+  readonly application: string;
+  /** Unset when the card answered but could not read this object. */
+  readonly value: Buffer | undefined;
+}
+
+export interface NewDataObject {
+  readonly label: string;
+  readonly application: string;
+  readonly value: Buffer;
+  readonly objectId?: Buffer;
+}
+
+export interface CardKey {
+  readonly handle: Handle;
+  readonly id: Buffer;
+  readonly label: string;
+  /** Uncompressed P-256 point; unset when the public half is missing. */
+  readonly publicPoint: Buffer | undefined;
+}
+
+/** A failed PKCS#11 call. `code` is its `CKR_` name, or `MODULE_HUNG` or `MODULE_CRASHED`. */
+export class CardError extends Error {
+  override readonly name = 'CardError';
+  readonly code: string;
+
+  constructor(call: string, code: string) {
+    super(`${call} failed: ${code}`);
+    this.code = code;
+  }
+}
+
+/** One logged-in token. Calls run one at a time, and throw `CardError`. */
+export interface Card {
+  readonly profile: CardProfile;
+  /** Throws unless the token itself answers and we are still logged in. */
+  probe(): Promise<void>;
+  /** Every data object. An absent token throws; it never gives an empty list. */
+  findData(): Promise<Handle[]>;
+  /** Objects of every class, which share the token's object limit. */
+  countObjects(): Promise<number>;
+  readData(handles: readonly Handle[]): Promise<DataObject[]>;
+  createData(object: NewDataObject): Promise<Handle>;
+  destroy(handle: Handle): Promise<void>;
+  rename(handle: Handle, label: string): Promise<void>;
+  /** The P-256 private keys with this label. */
+  findKeys(label: string): Promise<CardKey[]>;
+  /** Makes a non-extractable P-256 key pair. */
+  generateKey(label: string, id: Buffer): Promise<void>;
+  /** ECDH with the null KDF. */
+  derive(key: Handle, peerPoint: Buffer): Promise<Buffer>;
+  /** Finalises the module, finds the same token and logs in again. Every handle becomes invalid. */
+  reconnect(): Promise<void>;
+}

@@ -1,0 +1,1 @@
+export * from './generated/hsm/agent/v1/agent.ts';

@@ -1,0 +1,1 @@
+export * from './generated/hsm/secret/v1/secret.ts';
