@@ -1,0 +1,198 @@
+import { randomUUID } from 'node:crypto';
+import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { KubeConfig } from '@kubernetes/client-node';
+import { Agent, request } from 'undici';
+import { eventually } from '../eventually.ts';
+import { ManagedProcess } from '../managed-process.ts';
+import { LOOPBACK, Ports } from '../ports.ts';
+import { type Runner, runnerFor } from '../run-command.ts';
+import { AUDIT_POLICY, AuditLog } from './audit-log.ts';
+import { type Certificate, loopbackCertificate } from './loopback-certificate.ts';
+
+export interface ControlPlaneOptions {
+  /** Holds the state, and is kept. Without it, a temporary folder is made and removed. */
+  dir?: string;
+  /** Files or folders to apply first. CRDs belong here: the garbage collector takes 30 s to notice a later one. */
+  manifests?: readonly string[];
+}
+
+export interface ControlPlane extends AsyncDisposable {
+  dir: string;
+  url: string;
+  port: number;
+  certificate: Certificate;
+  /** The administrator's credentials, in three forms. */
+  token: string;
+  kubeconfigPath: string;
+  kubeConfig: KubeConfig;
+  kubectl: Runner;
+  /** The API server can be stopped, killed and started again on the same port with the same data. */
+  apiServer: ManagedProcess;
+  etcd: ManagedProcess;
+  controllerManager: ManagedProcess;
+  audit: AuditLog;
+  /** Writes a kubeconfig for another bearer token, and returns its path. */
+  writeKubeconfig(name: string, user: KubeconfigUser): Promise<string>;
+  stop(): Promise<void>;
+}
+
+export interface KubeconfigUser {
+  token: string;
+  namespace?: string;
+  server?: string;
+}
+
+/** Starts real etcd, kube-apiserver and kube-controller-manager on free loopback ports. */
+export async function startControlPlane(options: ControlPlaneOptions = {}): Promise<ControlPlane> {
+  await using cleanup = new AsyncDisposableStack();
+  const dir = options.dir ?? (await mkdtemp(join(tmpdir(), 'hsm-')));
+  if (!options.dir) cleanup.defer(() => rm(dir, { recursive: true, force: true, maxRetries: 3 }));
+  const state = join(dir, 'control-plane');
+  await mkdir(state, { recursive: true, mode: 0o700 });
+  await mkdir(join(dir, 'logs'), { recursive: true });
+  const save = async (name: string, content: string) => {
+    await writeFile(join(state, name), content, { mode: 0o600 });
+    return join(state, name);
+  };
+
+  const ports = cleanup.adopt(new Ports(), (held) => held.release());
+  const port = await ports.reserve();
+  const url = `https://${LOOPBACK}:${port}`;
+  const etcdUrl = `http://${LOOPBACK}:${await ports.reserve()}`;
+  const peerUrl = `http://${LOOPBACK}:${await ports.reserve()}`;
+  const certificate = await loopbackCertificate();
+  const keyFile = await save('tls.key', certificate.key);
+  const token = randomUUID();
+  const audit = new AuditLog(join(dir, 'audit.log'));
+
+  const writeKubeconfig = (name: string, user: KubeconfigUser) =>
+    save(`${name}.kubeconfig`, JSON.stringify(kubeconfigFor({ server: url, ...user }, certificate), null, 2));
+  const kubeconfigPath = await writeKubeconfig('admin', { token });
+  const kubectl = runnerFor('kubectl', { KUBECONFIG: kubeconfigPath, KUBECACHEDIR: join(state, 'cache') });
+
+  const dispatcher = cleanup.adopt(new Agent({ connect: { ca: certificate.cert } }), (agent) =>
+    agent.destroy(),
+  );
+  const answers = (address: string) => async () => {
+    const reply = await request(address, { dispatcher, headers: { authorization: `Bearer ${token}` } });
+    await reply.body.dump();
+    return reply.statusCode === 200;
+  };
+  const manage = (command: string, flags: Record<string, string | number | boolean>, probeUrl: string) =>
+    cleanup.adopt(
+      new ManagedProcess({
+        command,
+        args: Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`),
+        logFile: join(dir, 'logs', `${command}.log`),
+        probe: answers(probeUrl),
+      }),
+      async (managed) => {
+        await managed.kill();
+      },
+    );
+
+  const etcd = manage(
+    'etcd',
+    {
+      'data-dir': join(state, 'etcd'),
+      'listen-client-urls': etcdUrl,
+      'advertise-client-urls': etcdUrl,
+      'listen-peer-urls': peerUrl,
+      'initial-advertise-peer-urls': peerUrl,
+      'initial-cluster': `default=${peerUrl}`,
+      // A lone member still sits out an election timeout before it serves.
+      'heartbeat-interval': 50,
+      'election-timeout': 250,
+    },
+    `${etcdUrl}/version`,
+  );
+  const apiServer = manage(
+    'kube-apiserver',
+    {
+      'etcd-servers': etcdUrl,
+      'bind-address': LOOPBACK,
+      'advertise-address': LOOPBACK,
+      'secure-port': port,
+      'endpoint-reconciler-type': 'none',
+      'tls-cert-file': await save('tls.crt', certificate.cert),
+      'tls-private-key-file': keyFile,
+      'token-auth-file': await save('tokens.csv', `${token},admin,admin,system:masters\n`),
+      'authorization-mode': 'RBAC',
+      'allow-privileged': true,
+      // Strict clusters, OpenShift among them, check who may set an owner reference.
+      'enable-admission-plugins': 'OwnerReferencesPermissionEnforcement',
+      'kubelet-preferred-address-types': 'InternalIP',
+      'service-cluster-ip-range': '10.96.0.0/24',
+      'service-account-issuer': url,
+      'service-account-key-file': keyFile,
+      'service-account-signing-key-file': keyFile,
+      'audit-policy-file': await save('audit-policy.json', JSON.stringify(AUDIT_POLICY)),
+      'audit-log-path': audit.path,
+      // Rotation would hide entries from `audit`.
+      'audit-log-maxsize': 100_000,
+      // Otherwise open watches hold up a graceful stop for a minute.
+      'shutdown-send-retry-after': true,
+    },
+    `${url}/readyz`,
+  );
+  const controllerManager = manage(
+    'kube-controller-manager',
+    {
+      kubeconfig: kubeconfigPath,
+      'secure-port': 0,
+      'leader-elect': false,
+      controllers: 'garbagecollector,namespace,serviceaccount,clusterrole-aggregation',
+      'kube-api-qps': 500,
+      'kube-api-burst': 1000,
+    },
+    `${url}/api/v1/namespaces/default/serviceaccounts/default`,
+  );
+
+  await etcd.start();
+  await apiServer.start();
+  if (options.manifests?.length) {
+    await kubectl(['apply', '--server-side', ...options.manifests.map((path) => `--filename=${path}`)]);
+    await eventually(async () => {
+      const established = '{.items[*].status.conditions[?(@.type=="Established")].status}';
+      const { stdout } = await kubectl(['get', 'crd', `--output=jsonpath={.items[*].kind}|${established}`]);
+      return stdout.match(/CustomResourceDefinition/g)?.length === stdout.match(/True/g)?.length;
+    });
+  }
+  await controllerManager.start();
+
+  const kubeConfig = new KubeConfig();
+  kubeConfig.loadFromFile(kubeconfigPath);
+  const running = cleanup.move();
+  const stop = () => running.disposeAsync();
+  return {
+    dir,
+    url,
+    port,
+    certificate,
+    token,
+    kubeconfigPath,
+    kubeConfig,
+    kubectl,
+    apiServer,
+    etcd,
+    controllerManager,
+    audit,
+    writeKubeconfig,
+    stop,
+    [Symbol.asyncDispose]: stop,
+  };
+}
+
+function kubeconfigFor({ server, token, namespace }: KubeconfigUser, { cert }: Certificate) {
+  const name = 'sandbox';
+  return {
+    apiVersion: 'v1',
+    kind: 'Config',
+    'current-context': name,
+    contexts: [{ name, context: { cluster: name, user: name, namespace } }],
+    clusters: [{ name, cluster: { server, 'certificate-authority-data': btoa(cert) } }],
+    users: [{ name, user: { token } }],
+  };
+}
