@@ -36,7 +36,7 @@ export function createClient(options: ClientOptions) {
     for (const [name, value] of Object.entries({ device: options.device, ...input.query })) {
       if (value !== undefined) query.set(name, String(value));
     }
-    const url = `${options.baseUrl}/api/v1${route}${query.size > 0 ? `?${query}` : ''}`;
+    const url = `${options.baseUrl}/api/v1${route}${query.size > 0 ? `?${query.toString()}` : ''}`;
     const headers: Record<string, string> = {};
     if (route !== '/health') headers.authorization = `Bearer ${await options.token()}`;
     if (input.body) headers['content-type'] = 'application/json';
