@@ -1,8 +1,8 @@
 import type { Metadata, Put } from '@hsm/protocol/secret';
 import type { FleetChange } from '../fleet/fleet.ts';
+import type { VersionTag } from './version-tag.ts';
 
-/** A version as text, for status and the REST API. Order two with `isOlder`. */
-export type VersionTag = string;
+export type { VersionTag };
 
 export interface SecretInfo {
   readonly path: string;
