@@ -2,15 +2,24 @@ import type { HSMDevice } from '@hsm/api/resources/hsm-device';
 import type { TokenStatus } from '@hsm/protocol/agent';
 import type { Entry, Mutation, MutationResult, Summary } from '@hsm/protocol/secret';
 
+export interface Problem {
+  readonly reason: string;
+  readonly message: string;
+}
+
 /** A token that a device has or had. The object lasts while the token is known, across unplugs. */
 export interface Token {
   readonly serial: string;
   readonly node: string;
   readonly trust: 'approved' | 'waiting' | 'forgotten';
-  /** It was forgotten and approved again, so paths that only it holds are not mirrored. */
-  readonly returned: boolean;
+  /** Its key's fingerprint, once it has one. It tells a token from a wiped one with the same serial. */
+  readonly fingerprint: string | undefined;
+  /** When it was approved after being forgotten (epoch ms). Older paths that only it holds are not mirrored. */
+  readonly returnedAt: number | undefined;
   /** Approved, logged in, indexed, and its agent is answering. */
   readonly available: boolean;
+  /** Why it is not available, and what to do; unset while it is. */
+  readonly problem: Problem | undefined;
   /** When it stopped being available, in epoch milliseconds. */
   readonly unavailableSince: number | undefined;
   /** The agent's latest word; unset while unplugged or unreachable. */
@@ -22,6 +31,7 @@ export interface Token {
   write(mutations: readonly Mutation[]): Promise<MutationResult[]>;
   reindex(): Promise<void>;
   acceptDamage(): Promise<void>;
+  clearReturned(): Promise<void>;
 }
 
 /** An HSMDevice that this operator honours. */
@@ -36,12 +46,12 @@ export interface Device {
   /** How long an absent token is waited for before the pool counts it as missing. */
   readonly gracePeriodMs: number;
   /** Why no token is available, and what to do; unset while one is. */
-  readonly problem: { readonly reason: string; readonly message: string } | undefined;
+  readonly problem: Problem | undefined;
 }
 
 export interface FleetChange {
   readonly device: string;
-  /** Unset when tokens or settings changed, which may affect any path. */
+  /** Unset when tokens or settings changed, which may affect any path. Empty when only status did. */
   readonly paths?: readonly string[];
 }
 

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { cel } from './kind.ts';
 
 const requirement = z
   .object({
@@ -6,14 +7,12 @@ const requirement = z
     operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist']).describe('How to test it.'),
     values: z.array(z.string().max(63)).max(256).optional().describe('The values for In and NotIn.'),
   })
-  .meta({
-    'x-kubernetes-validations': [
-      {
-        rule: "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
-        message: 'In and NotIn need values; Exists and DoesNotExist take none',
-      },
-    ],
-  });
+  .meta(
+    cel({
+      rule: "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
+      message: 'In and NotIn need values; Exists and DoesNotExist take none',
+    }),
+  );
 
 export const labelSelector = z.object({
   matchLabels: z.record(z.string(), z.string()).optional().describe('Labels that must all be present.'),
