@@ -7,13 +7,18 @@ export interface CardProfile {
   readonly kind: CardKind;
   /** The module answers from a cache and hides write errors (OpenSC), so only a reconnect shows the card. */
   readonly caches: boolean;
+  /** It can make a P-256 key and derive with it. */
+  readonly ecdh: boolean;
   /** As the token reports it; unset when it does not. */
   readonly totalBytes?: number;
 }
 
-export interface DataObject {
+export interface LabelledObject {
   readonly handle: Handle;
   readonly label: string;
+}
+
+export interface DataObject extends LabelledObject {
   readonly application: string;
   /** Unset when the card answered but could not read this object. */
   readonly value: Buffer | undefined;
@@ -54,7 +59,10 @@ export interface Card {
   findData(): Promise<Handle[]>;
   /** Objects of every class, which share the token's object limit. */
   countObjects(): Promise<number>;
+  /** An object that another process has destroyed meanwhile is left out. */
   readData(handles: readonly Handle[]): Promise<DataObject[]>;
+  /** As `readData`, reading no value. */
+  readLabels(handles: readonly Handle[]): Promise<LabelledObject[]>;
   createData(object: NewDataObject): Promise<Handle>;
   destroy(handle: Handle): Promise<void>;
   rename(handle: Handle, label: string): Promise<void>;

@@ -255,6 +255,7 @@ export interface TokenStatus {
 /** Why a device's settings cannot work on this node, such as a missing library. */
 export interface DeviceFault {
   device: string;
+  /** LibraryNotFound, LibraryFailed or TokenUnidentified. */
   reason: string;
   message: string;
 }
@@ -272,6 +273,8 @@ export interface WatchResponse {
   tokens: TokenStatus[];
   faults: DeviceFault[];
   changes: IndexChange[];
+  /** Rises with each change in one agent process. A reply's `sequence` is reached once a report reflects that call. */
+  sequence: number;
 }
 
 export interface IndexChange {
@@ -294,10 +297,13 @@ export interface LoginRequest {
   pinId: string;
   /** A person has agreed to spend the last try. */
   allowFinalTry: boolean;
+  /** An earlier attempt's outcome was lost, so try only if the token shows that no try was spent. */
+  onlyIfTriesFull: boolean;
 }
 
 export interface LoginResponse {
   result: PinResult | undefined;
+  sequence: number;
 }
 
 export interface LogoutRequest {
@@ -305,6 +311,7 @@ export interface LogoutRequest {
 }
 
 export interface LogoutResponse {
+  sequence: number;
 }
 
 export interface ReadRequest {
@@ -327,6 +334,7 @@ export interface WriteRequest {
 export interface WriteResponse {
   /** One for each mutation, in order. */
   results: MutationResult[];
+  sequence: number;
 }
 
 export interface ReindexRequest {
@@ -334,6 +342,7 @@ export interface ReindexRequest {
 }
 
 export interface ReindexResponse {
+  sequence: number;
 }
 
 export interface AcceptDamageRequest {
@@ -341,6 +350,7 @@ export interface AcceptDamageRequest {
 }
 
 export interface AcceptDamageResponse {
+  sequence: number;
 }
 
 export interface ChangePinRequest {
@@ -351,6 +361,7 @@ export interface ChangePinRequest {
 
 export interface ChangePinResponse {
   result: PinResult | undefined;
+  sequence: number;
 }
 
 export interface ProvisionRequest {
@@ -362,6 +373,9 @@ export interface ProvisionRequest {
 }
 
 export interface ProvisionResponse {
+  /** The token's serial from now on. */
+  serial: string;
+  sequence: number;
 }
 
 export interface UnblockRequest {
@@ -372,6 +386,7 @@ export interface UnblockRequest {
 
 export interface UnblockResponse {
   result: PinResult | undefined;
+  sequence: number;
 }
 
 function createBaseDeviceSettings(): DeviceSettings {
@@ -1100,7 +1115,7 @@ export const WatchRequest: MessageFns<WatchRequest> = {
 };
 
 function createBaseWatchResponse(): WatchResponse {
-  return { revision: "", tokens: [], faults: [], changes: [] };
+  return { revision: "", tokens: [], faults: [], changes: [], sequence: 0 };
 }
 
 export const WatchResponse: MessageFns<WatchResponse> = {
@@ -1116,6 +1131,9 @@ export const WatchResponse: MessageFns<WatchResponse> = {
     }
     for (const v of message.changes) {
       IndexChange.encode(v!, writer.uint32(34).fork()).join();
+    }
+    if (message.sequence !== 0) {
+      writer.uint32(40).uint64(message.sequence);
     }
     return writer;
   },
@@ -1165,6 +1183,14 @@ export const WatchResponse: MessageFns<WatchResponse> = {
             message.changes.push(IndexChange.decode(reader, reader.uint32()));
             continue;
           }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.sequence = longToNumber(reader.uint64());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1186,6 +1212,7 @@ export const WatchResponse: MessageFns<WatchResponse> = {
     message.tokens = object.tokens?.map((e) => TokenStatus.fromPartial(e)) || [];
     message.faults = object.faults?.map((e) => DeviceFault.fromPartial(e)) || [];
     message.changes = object.changes?.map((e) => IndexChange.fromPartial(e)) || [];
+    message.sequence = object.sequence ?? 0;
     return message;
   },
 };
@@ -1349,7 +1376,7 @@ export const PinResult: MessageFns<PinResult> = {
 };
 
 function createBaseLoginRequest(): LoginRequest {
-  return { serial: "", pin: "", pinId: "", allowFinalTry: false };
+  return { serial: "", pin: "", pinId: "", allowFinalTry: false, onlyIfTriesFull: false };
 }
 
 export const LoginRequest: MessageFns<LoginRequest> = {
@@ -1365,6 +1392,9 @@ export const LoginRequest: MessageFns<LoginRequest> = {
     }
     if (message.allowFinalTry !== false) {
       writer.uint32(32).bool(message.allowFinalTry);
+    }
+    if (message.onlyIfTriesFull !== false) {
+      writer.uint32(40).bool(message.onlyIfTriesFull);
     }
     return writer;
   },
@@ -1414,6 +1444,14 @@ export const LoginRequest: MessageFns<LoginRequest> = {
             message.allowFinalTry = reader.bool();
             continue;
           }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.onlyIfTriesFull = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1435,18 +1473,22 @@ export const LoginRequest: MessageFns<LoginRequest> = {
     message.pin = object.pin ?? "";
     message.pinId = object.pinId ?? "";
     message.allowFinalTry = object.allowFinalTry ?? false;
+    message.onlyIfTriesFull = object.onlyIfTriesFull ?? false;
     return message;
   },
 };
 
 function createBaseLoginResponse(): LoginResponse {
-  return { result: undefined };
+  return { result: undefined, sequence: 0 };
 }
 
 export const LoginResponse: MessageFns<LoginResponse> = {
   encode(message: LoginResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     if (message.result !== undefined) {
       PinResult.encode(message.result, writer.uint32(10).fork()).join();
+    }
+    if (message.sequence !== 0) {
+      writer.uint32(16).uint64(message.sequence);
     }
     return writer;
   },
@@ -1472,6 +1514,14 @@ export const LoginResponse: MessageFns<LoginResponse> = {
             message.result = PinResult.decode(reader, reader.uint32());
             continue;
           }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.sequence = longToNumber(reader.uint64());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1492,6 +1542,7 @@ export const LoginResponse: MessageFns<LoginResponse> = {
     message.result = (object.result !== undefined && object.result !== null)
       ? PinResult.fromPartial(object.result)
       : undefined;
+    message.sequence = object.sequence ?? 0;
     return message;
   },
 };
@@ -1552,11 +1603,14 @@ export const LogoutRequest: MessageFns<LogoutRequest> = {
 };
 
 function createBaseLogoutResponse(): LogoutResponse {
-  return {};
+  return { sequence: 0 };
 }
 
 export const LogoutResponse: MessageFns<LogoutResponse> = {
-  encode(_: LogoutResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+  encode(message: LogoutResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.sequence !== 0) {
+      writer.uint32(8).uint64(message.sequence);
+    }
     return writer;
   },
 
@@ -1573,6 +1627,14 @@ export const LogoutResponse: MessageFns<LogoutResponse> = {
       while (reader.pos < end) {
         const tag = reader.uint32();
         switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.sequence = longToNumber(reader.uint64());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1588,8 +1650,9 @@ export const LogoutResponse: MessageFns<LogoutResponse> = {
   create(base?: DeepPartial<LogoutResponse>): LogoutResponse {
     return LogoutResponse.fromPartial(base ?? {});
   },
-  fromPartial(_: DeepPartial<LogoutResponse>): LogoutResponse {
+  fromPartial(object: DeepPartial<LogoutResponse>): LogoutResponse {
     const message = createBaseLogoutResponse();
+    message.sequence = object.sequence ?? 0;
     return message;
   },
 };
@@ -1796,13 +1859,16 @@ export const WriteRequest: MessageFns<WriteRequest> = {
 };
 
 function createBaseWriteResponse(): WriteResponse {
-  return { results: [] };
+  return { results: [], sequence: 0 };
 }
 
 export const WriteResponse: MessageFns<WriteResponse> = {
   encode(message: WriteResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     for (const v of message.results) {
       MutationResult.encode(v!, writer.uint32(10).fork()).join();
+    }
+    if (message.sequence !== 0) {
+      writer.uint32(16).uint64(message.sequence);
     }
     return writer;
   },
@@ -1828,6 +1894,14 @@ export const WriteResponse: MessageFns<WriteResponse> = {
             message.results.push(MutationResult.decode(reader, reader.uint32()));
             continue;
           }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.sequence = longToNumber(reader.uint64());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1846,6 +1920,7 @@ export const WriteResponse: MessageFns<WriteResponse> = {
   fromPartial(object: DeepPartial<WriteResponse>): WriteResponse {
     const message = createBaseWriteResponse();
     message.results = object.results?.map((e) => MutationResult.fromPartial(e)) || [];
+    message.sequence = object.sequence ?? 0;
     return message;
   },
 };
@@ -1906,11 +1981,14 @@ export const ReindexRequest: MessageFns<ReindexRequest> = {
 };
 
 function createBaseReindexResponse(): ReindexResponse {
-  return {};
+  return { sequence: 0 };
 }
 
 export const ReindexResponse: MessageFns<ReindexResponse> = {
-  encode(_: ReindexResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+  encode(message: ReindexResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.sequence !== 0) {
+      writer.uint32(8).uint64(message.sequence);
+    }
     return writer;
   },
 
@@ -1927,6 +2005,14 @@ export const ReindexResponse: MessageFns<ReindexResponse> = {
       while (reader.pos < end) {
         const tag = reader.uint32();
         switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.sequence = longToNumber(reader.uint64());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1942,8 +2028,9 @@ export const ReindexResponse: MessageFns<ReindexResponse> = {
   create(base?: DeepPartial<ReindexResponse>): ReindexResponse {
     return ReindexResponse.fromPartial(base ?? {});
   },
-  fromPartial(_: DeepPartial<ReindexResponse>): ReindexResponse {
+  fromPartial(object: DeepPartial<ReindexResponse>): ReindexResponse {
     const message = createBaseReindexResponse();
+    message.sequence = object.sequence ?? 0;
     return message;
   },
 };
@@ -2004,11 +2091,14 @@ export const AcceptDamageRequest: MessageFns<AcceptDamageRequest> = {
 };
 
 function createBaseAcceptDamageResponse(): AcceptDamageResponse {
-  return {};
+  return { sequence: 0 };
 }
 
 export const AcceptDamageResponse: MessageFns<AcceptDamageResponse> = {
-  encode(_: AcceptDamageResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+  encode(message: AcceptDamageResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.sequence !== 0) {
+      writer.uint32(8).uint64(message.sequence);
+    }
     return writer;
   },
 
@@ -2025,6 +2115,14 @@ export const AcceptDamageResponse: MessageFns<AcceptDamageResponse> = {
       while (reader.pos < end) {
         const tag = reader.uint32();
         switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.sequence = longToNumber(reader.uint64());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2040,8 +2138,9 @@ export const AcceptDamageResponse: MessageFns<AcceptDamageResponse> = {
   create(base?: DeepPartial<AcceptDamageResponse>): AcceptDamageResponse {
     return AcceptDamageResponse.fromPartial(base ?? {});
   },
-  fromPartial(_: DeepPartial<AcceptDamageResponse>): AcceptDamageResponse {
+  fromPartial(object: DeepPartial<AcceptDamageResponse>): AcceptDamageResponse {
     const message = createBaseAcceptDamageResponse();
+    message.sequence = object.sequence ?? 0;
     return message;
   },
 };
@@ -2126,13 +2225,16 @@ export const ChangePinRequest: MessageFns<ChangePinRequest> = {
 };
 
 function createBaseChangePinResponse(): ChangePinResponse {
-  return { result: undefined };
+  return { result: undefined, sequence: 0 };
 }
 
 export const ChangePinResponse: MessageFns<ChangePinResponse> = {
   encode(message: ChangePinResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     if (message.result !== undefined) {
       PinResult.encode(message.result, writer.uint32(10).fork()).join();
+    }
+    if (message.sequence !== 0) {
+      writer.uint32(16).uint64(message.sequence);
     }
     return writer;
   },
@@ -2158,6 +2260,14 @@ export const ChangePinResponse: MessageFns<ChangePinResponse> = {
             message.result = PinResult.decode(reader, reader.uint32());
             continue;
           }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.sequence = longToNumber(reader.uint64());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2178,6 +2288,7 @@ export const ChangePinResponse: MessageFns<ChangePinResponse> = {
     message.result = (object.result !== undefined && object.result !== null)
       ? PinResult.fromPartial(object.result)
       : undefined;
+    message.sequence = object.sequence ?? 0;
     return message;
   },
 };
@@ -2274,11 +2385,17 @@ export const ProvisionRequest: MessageFns<ProvisionRequest> = {
 };
 
 function createBaseProvisionResponse(): ProvisionResponse {
-  return {};
+  return { serial: "", sequence: 0 };
 }
 
 export const ProvisionResponse: MessageFns<ProvisionResponse> = {
-  encode(_: ProvisionResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+  encode(message: ProvisionResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.serial !== "") {
+      writer.uint32(10).string(message.serial);
+    }
+    if (message.sequence !== 0) {
+      writer.uint32(16).uint64(message.sequence);
+    }
     return writer;
   },
 
@@ -2295,6 +2412,22 @@ export const ProvisionResponse: MessageFns<ProvisionResponse> = {
       while (reader.pos < end) {
         const tag = reader.uint32();
         switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.serial = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.sequence = longToNumber(reader.uint64());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2310,8 +2443,10 @@ export const ProvisionResponse: MessageFns<ProvisionResponse> = {
   create(base?: DeepPartial<ProvisionResponse>): ProvisionResponse {
     return ProvisionResponse.fromPartial(base ?? {});
   },
-  fromPartial(_: DeepPartial<ProvisionResponse>): ProvisionResponse {
+  fromPartial(object: DeepPartial<ProvisionResponse>): ProvisionResponse {
     const message = createBaseProvisionResponse();
+    message.serial = object.serial ?? "";
+    message.sequence = object.sequence ?? 0;
     return message;
   },
 };
@@ -2396,13 +2531,16 @@ export const UnblockRequest: MessageFns<UnblockRequest> = {
 };
 
 function createBaseUnblockResponse(): UnblockResponse {
-  return { result: undefined };
+  return { result: undefined, sequence: 0 };
 }
 
 export const UnblockResponse: MessageFns<UnblockResponse> = {
   encode(message: UnblockResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     if (message.result !== undefined) {
       PinResult.encode(message.result, writer.uint32(10).fork()).join();
+    }
+    if (message.sequence !== 0) {
+      writer.uint32(16).uint64(message.sequence);
     }
     return writer;
   },
@@ -2428,6 +2566,14 @@ export const UnblockResponse: MessageFns<UnblockResponse> = {
             message.result = PinResult.decode(reader, reader.uint32());
             continue;
           }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.sequence = longToNumber(reader.uint64());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2448,6 +2594,7 @@ export const UnblockResponse: MessageFns<UnblockResponse> = {
     message.result = (object.result !== undefined && object.result !== null)
       ? PinResult.fromPartial(object.result)
       : undefined;
+    message.sequence = object.sequence ?? 0;
     return message;
   },
 };
