@@ -154,7 +154,7 @@ export type HSMDevice = NamespacedResource<typeof spec, typeof status>;
 export type AccessRule = z.output<typeof accessRule>;
 export type MirroringSpec = z.output<typeof mirroringSpec>;
 
-export const hsmDeviceKind = defineKind<HSMDevice>({
+export const hsmDevices = defineKind<HSMDevice>({
   kind: 'HSMDevice',
   plural: 'hsmdevices',
   shortNames: ['hsmdev'],

@@ -118,7 +118,7 @@ export type ReportingPod = z.output<typeof reportingPod>;
 
 export const poolName = (deviceName: string) => `${deviceName}-pool`;
 
-export const hsmPoolKind = defineKind<HSMPool>({
+export const hsmPools = defineKind<HSMPool>({
   kind: 'HSMPool',
   plural: 'hsmpools',
   shortNames: ['hsmpool'],
