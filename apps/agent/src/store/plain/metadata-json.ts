@@ -9,7 +9,7 @@ const text = z
 // Read as entries, because a record schema would drop a label named `__proto__`.
 const labels = z
   .custom<object>((value) => typeof value === 'object' && !Array.isArray(value))
-  .transform(Object.entries)
+  .transform((value): unknown => Object.entries(value))
   .pipe(z.array(z.tuple([z.string(), text])))
   .nullish();
 

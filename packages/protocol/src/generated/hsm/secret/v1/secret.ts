@@ -154,6 +154,8 @@ export interface Summary {
     | undefined;
   /** Why the entry cannot be served, such as broken metadata JSON. Empty when it can. */
   fault: string;
+  /** The bytes of its keys and values, for sizing batches. */
+  size: number;
 }
 
 export interface Mutation {
@@ -241,6 +243,10 @@ export interface Room {
   /** The totals are 0 for a token with no known limit. */
   totalObjects: number;
   usedObjects: number;
+  /**
+   * The measure of how full a token is: unlike `used_objects`, `used_bytes` leaves out what a write
+   * can reclaim, which is previous versions and the gaps in pages.
+   */
   totalBytes: number;
   usedBytes: number;
 }
@@ -714,6 +720,7 @@ function createBaseSummary(): Summary {
     plain: false,
     previous: undefined,
     fault: "",
+    size: 0,
   };
 }
 
@@ -748,6 +755,9 @@ export const Summary: MessageFns<Summary> = {
     }
     if (message.fault !== "") {
       writer.uint32(82).string(message.fault);
+    }
+    if (message.size !== 0) {
+      writer.uint32(88).uint32(message.size);
     }
     return writer;
   },
@@ -845,6 +855,14 @@ export const Summary: MessageFns<Summary> = {
             message.fault = reader.string();
             continue;
           }
+          case 11: {
+            if (tag !== 88) {
+              break;
+            }
+
+            message.size = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -878,6 +896,7 @@ export const Summary: MessageFns<Summary> = {
       ? Version.fromPartial(object.previous)
       : undefined;
     message.fault = object.fault ?? "";
+    message.size = object.size ?? 0;
     return message;
   },
 };

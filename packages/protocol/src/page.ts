@@ -1,0 +1,1 @@
+export * from './generated/hsm/page/v1/page.ts';
