@@ -1,0 +1,47 @@
+import { parseEnv } from '@hsm/api/files/parse-env';
+import { MAX_SECRET_BYTES } from '@hsm/api/limits';
+import { type EncodedValues, encodeValues } from '@hsm/api/rest/values';
+import { size } from '../wording.ts';
+
+export interface DraftRow {
+  readonly id: number;
+  readonly key: string;
+  readonly value: string | File;
+}
+
+/** Keys and values as the user is typing them. */
+export interface Draft {
+  readonly rows: readonly DraftRow[];
+  /** Pasted `.env` text that has not been turned into rows. Unset while its box is closed. */
+  readonly env?: string | undefined;
+}
+
+let lastId = 0;
+
+export function newRow(key = '', value = ''): DraftRow {
+  return { id: ++lastId, key, value };
+}
+
+/** Turns the pasted text into rows and drops blank ones. Throws if the text cannot be understood. */
+export function settle({ rows, env }: Draft): DraftRow[] {
+  const pasted = env?.trim() ? [...parseEnv(env)].map(([key, value]) => newRow(key, value)) : [];
+  return [...rows.filter((row) => row.key !== '' || row.value !== ''), ...pasted];
+}
+
+export async function draftValues(draft: Draft): Promise<EncodedValues> {
+  const values = new Map<string, Uint8Array>();
+  for (const row of settle(draft)) {
+    const key = row.key.trim();
+    if (key === '') throw new Error('Every value needs a key.');
+    if (values.has(key)) throw new Error(`The key ${key} is there twice. Remove one.`);
+    const content = new Blob([row.value]);
+    if (content.size > MAX_SECRET_BYTES) {
+      throw new Error(
+        `${key} is ${size(content.size)}, and a secret holds at most ${size(MAX_SECRET_BYTES)}.`,
+      );
+    }
+    values.set(key, new Uint8Array(await content.arrayBuffer()));
+  }
+  if (values.size === 0) throw new Error('Add at least one key.');
+  return encodeValues(values);
+}

@@ -1,0 +1,40 @@
+import { useEffect, useState } from 'preact/hooks';
+import { useApi } from './use-api.ts';
+
+const INTERVAL_MS = 3000;
+
+export interface Live<Data> {
+  /** The last good answer. It stays through later failures, and so do the forms built on it. */
+  readonly data?: Data;
+  readonly loadedAt?: Date;
+  readonly error?: Error;
+}
+
+/** Loads now, after each write, and every few seconds while the page is in view. */
+export function useLive<Data>(load: () => Promise<Data>): Live<Data> {
+  const { paused, revision } = useApi();
+  const [live, setLive] = useState<Live<Data>>({});
+
+  useEffect(() => {
+    if (paused) return undefined;
+    let stopped = false;
+    let timer: number | undefined;
+    async function refresh() {
+      const update = await load().then(
+        (data) => ({ data, loadedAt: new Date(), error: undefined }),
+        (error: Error) => ({ error }),
+      );
+      if (stopped) return;
+      setLive((last) => ({ ...last, ...update }));
+      // A hidden page gets no animation frames, so it asks nothing until it is shown again.
+      timer = setTimeout(() => requestAnimationFrame(() => stopped || void refresh()), INTERVAL_MS);
+    }
+    void refresh();
+    return () => {
+      stopped = true;
+      clearTimeout(timer);
+    };
+  }, [paused, revision]);
+
+  return live;
+}
