@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { decodeValues, encodeValues } from '../rest/values.ts';
 
 /** A backup that cannot be written or opened. The message holds nothing from inside it. */
 export class BackupError extends Error {
@@ -30,11 +31,13 @@ const FORMAT = 'hsm-secrets-backup';
 const VERSION = 1;
 
 // `z.record` drops a key named `__proto__`.
-const entriesOf = <Value extends z.ZodType>(value: Value) =>
-  z.preprocess(
-    (input) => (z.util.isObject(input) ? Object.entries(input) : undefined),
-    z.array(z.tuple([z.string(), value])),
-  );
+const dictionary = (value: z.ZodType<string>) =>
+  z
+    .preprocess(
+      (input) => (z.util.isObject(input) ? Object.entries(input) : undefined),
+      z.array(z.tuple([z.string(), value])),
+    )
+    .transform((pairs) => Object.fromEntries(pairs));
 
 const text = z.string().default('');
 const header = z.object({ format: z.literal(FORMAT), version: z.int().positive() });
@@ -43,13 +46,11 @@ const body = z.object({
   secrets: z.array(
     z.object({
       path: z.string(),
-      data: entriesOf(z.base64().transform(z.util.base64ToUint8Array)).transform((pairs) => new Map(pairs)),
+      data: dictionary(z.base64()).transform(decodeValues),
       metadata: z
         .object({
           description: text,
-          labels: entriesOf(z.string())
-            .transform((pairs) => Object.fromEntries(pairs))
-            .default({}),
+          labels: dictionary(z.string()).default({}),
           format: text,
           dataType: text,
           createdAt: text,
@@ -68,7 +69,7 @@ export function formatBackup({ createdAt, secrets }: Backup): string {
     createdAt,
     secrets: secrets.map(({ path, data, metadata }) => ({
       path,
-      data: Object.fromEntries([...data].map(([key, value]) => [key, z.util.uint8ArrayToBase64(value)])),
+      data: encodeValues(data),
       metadata,
     })),
   };

@@ -1,4 +1,5 @@
 import { MAX_REQUEST_BYTES } from '../limits.ts';
+import { kubernetesKeyProblem } from '../names.ts';
 
 /** A file that cannot be read with certainty. The message gives a line number and never the line's text. */
 export class FileError extends Error {
@@ -15,9 +16,6 @@ export interface Entry {
   readonly value: string;
 }
 
-/** What Kubernetes allows as a key of a Secret. */
-const KEY = /^[-._a-zA-Z0-9]{1,253}$/;
-
 /** Decodes a file, has `scan` find its entries, and applies the rules that every format shares. */
 export function readEntries(
   content: Uint8Array | string,
@@ -27,9 +25,8 @@ export function readEntries(
   const entries = new Map<string, Entry>();
   for (const entry of scan(toText(content).replaceAll(/\r\n?/g, '\n'))) {
     const { line, key, value } = entry;
-    if (!KEY.test(key)) {
-      throw new FileError('a key is 1 to 253 letters, digits, "-", "_" or "."', line);
-    }
+    const problem = kubernetesKeyProblem(key);
+    if (problem) throw new FileError(problem, line);
     if (!value.isWellFormed()) throw new FileError('the value holds half of a Unicode escape pair', line);
     const earlier = entries.get(key);
     if (earlier) throw new FileError(`this key is already set on line ${earlier.line}; remove one`, line);
