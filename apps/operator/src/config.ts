@@ -37,6 +37,9 @@ export function readConfig(variables: NodeJS.ProcessEnv) {
   const parsed = environment.safeParse(variables);
   if (!parsed.success) throw new Error(`Bad settings:\n${z.prettifyError(parsed.error)}`);
   const env = parsed.data;
+  if (env.HSM_TLS_RENEW_BEFORE_SECONDS >= env.HSM_TLS_VALIDITY_SECONDS) {
+    throw new Error('Bad settings: HSM_TLS_RENEW_BEFORE_SECONDS must be less than HSM_TLS_VALIDITY_SECONDS');
+  }
   return {
     /** What an HSMSecret's `parentRef.name` must be. */
     name: env.OPERATOR_NAME,
