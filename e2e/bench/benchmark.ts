@@ -1,0 +1,49 @@
+export interface Figure {
+  name: string;
+  value: number;
+  unit: string;
+  /** What a bare client took for the same job in the same run, in `unit`. */
+  baseline?: number;
+  /** An upper bound: on the value itself, or on its ratio to the baseline. */
+  target?: { atMost: number } | { timesBaseline: number };
+}
+
+/** A file in this folder that exports one as `benchmark` is a topic of `npm run bench`. */
+export type Benchmark = (report: (figure: Figure) => void) => Promise<void>;
+
+export function meetsTarget({ value, baseline, target }: Figure): boolean {
+  if (!target) return true;
+  return value <= ('atMost' in target ? target.atMost : target.timesBaseline * (baseline ?? NaN));
+}
+
+/** Milliseconds that `work` takes. */
+export async function timed(work: () => unknown): Promise<number> {
+  const start = performance.now();
+  await work();
+  return performance.now() - start;
+}
+
+/** The times of `count` runs of `work`, one after another. */
+export async function timedRuns(count: number, work: (run: number) => unknown): Promise<number[]> {
+  const times: number[] = [];
+  for (let run = 0; run < count; run++) times.push(await timed(() => work(run)));
+  return times;
+}
+
+/** By nearest rank: `percentile(times, 50)` is the median. */
+export function percentile(values: readonly number[], rank: number): number {
+  return values.toSorted((a, b) => a - b)[Math.ceil((values.length * rank) / 100) - 1] ?? NaN;
+}
+
+/** Runs `work` for 0 to `count - 1`, with `concurrency` under way at a time. */
+export async function inParallel(
+  count: number,
+  work: (index: number) => Promise<unknown>,
+  concurrency = 32,
+): Promise<void> {
+  let next = 0;
+  const worker = async () => {
+    while (next < count) await work(next++);
+  };
+  await Promise.all(Array.from({ length: concurrency }, worker));
+}
