@@ -45,7 +45,7 @@ const TOKEN = /\s*(?:(?<end>\}\})|"(?<text>[^"]*)"|(?<name>[\w.-]+)|\|\s*(?<filt
 
 export function parseTemplate(source: string): Template {
   const parts: Part[] = [];
-  for (let position = 0; position < source.length; ) {
+  for (let position = 0; position < source.length;) {
     OPENING.lastIndex = position;
     const opening = OPENING.exec(source)?.index ?? source.length;
     parts.push({ terms: [{ text: Buffer.from(source.slice(position, opening)) }], filters: [] });
