@@ -1,0 +1,34 @@
+{{- /* Takes the root, a kind, an entry of the values, and fields to add to its spec. */}}
+{{- define "hsm.resource" }}
+{{- $root := index . 0 }}
+{{- $entry := index . 2 }}
+---
+apiVersion: hsm.j5t.io/v1alpha1
+kind: {{ index . 1 }}
+metadata:
+  name: {{ $entry.name | quote }}
+  namespace: {{ $entry.namespace | default $root.Release.Namespace | quote }}
+  labels:
+    {{- include "hsm.labels" $root | nindent 4 }}
+    app.kubernetes.io/component: {{ index . 1 | lower }}
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  {{- merge (omit $entry "name" "namespace") (index . 3) | toYaml | nindent 2 }}
+{{- end }}
+
+{{- if .Values.hsmdevice.enabled }}
+{{- range .Values.hsmdevice.devices }}
+{{- if and .namespace (not (has .namespace (append $.Values.deviceNamespaces $.Release.Namespace))) }}
+{{- fail (printf "hsmdevice.devices: %s is in the namespace %s, so add that to deviceNamespaces" .name .namespace) }}
+{{- end }}
+{{- include "hsm.resource" (list $ "HSMDevice" . dict) }}
+{{- end }}
+{{- end }}
+
+{{- if .Values.hsmsecret.enabled }}
+{{- $parentRef := dict "name" (include "hsm.operatorName" .) "namespace" .Release.Namespace }}
+{{- range .Values.hsmsecret.secrets }}
+{{- include "hsm.resource" (list $ "HSMSecret" . (dict "parentRef" $parentRef)) }}
+{{- end }}
+{{- end }}
