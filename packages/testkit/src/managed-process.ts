@@ -12,6 +12,8 @@ export interface ProcessSpec {
   logFile: string;
   /** Throws or returns `false` until the program can be used. */
   probe: () => unknown;
+  /** Told when it becomes usable and when it ends. `start`, `stop` and `kill` wait for it. */
+  report?: (isUp: boolean) => Promise<void>;
 }
 
 export interface Exit {
@@ -56,6 +58,7 @@ export class ManagedProcess {
       const name = basename(this.#spec.logFile, '.log');
       throw new Error(`${name} did not start. Its log ends:\n${this.logs().slice(-3000)}`, { cause: error });
     }
+    await this.#spec.report?.(true);
   }
 
   /** Sends SIGTERM, and SIGKILL after a pod's usual grace period. */
@@ -100,7 +103,7 @@ export class ManagedProcess {
       .catch((error: Error) => appendFileSync(logFile, `${error.message}\n`))
       .then(async () => {
         this.#child = undefined;
-        await endGroup?.();
+        await Promise.all([endGroup?.(), this.#spec.report?.(false)]);
         return { code: child.exitCode, signal: child.signalCode };
       });
   }

@@ -9,7 +9,8 @@ import { ManagedProcess } from '../managed-process.ts';
 import { LOOPBACK, Ports } from '../ports.ts';
 import { type Runner, runnerFor } from '../run-command.ts';
 import { AUDIT_POLICY, AuditLog } from './audit-log.ts';
-import { type Certificate, loopbackCertificate } from './loopback-certificate.ts';
+import { type Certificate, createAuthority, type Subject } from './authority.ts';
+import { kubeconfig } from './kubeconfig.ts';
 
 export interface ControlPlaneOptions {
   /** Holds the state, and is kept. Without it, a temporary folder is made and removed. */
@@ -33,16 +34,15 @@ export interface ControlPlane extends AsyncDisposable {
   etcd: ManagedProcess;
   controllerManager: ManagedProcess;
   audit: AuditLog;
-  /** Writes a kubeconfig for another bearer token, and returns its path. */
+  /** Writes a kubeconfig for another user, and returns its path. */
   writeKubeconfig(name: string, user: KubeconfigUser): Promise<string>;
   stop(): Promise<void>;
 }
 
-export interface KubeconfigUser {
-  token: string;
+export type KubeconfigUser = ({ token: string } | { certificate: Subject }) & {
   namespace?: string;
   server?: string;
-}
+};
 
 /** Starts real etcd, kube-apiserver and kube-controller-manager on free loopback ports. */
 export async function startControlPlane(options: ControlPlaneOptions = {}): Promise<ControlPlane> {
@@ -62,13 +62,16 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
   const url = `https://${LOOPBACK}:${port}`;
   const etcdUrl = `http://${LOOPBACK}:${await ports.reserve()}`;
   const peerUrl = `http://${LOOPBACK}:${await ports.reserve()}`;
-  const certificate = await loopbackCertificate();
+  const { certificate, issue } = await createAuthority();
+  const certFile = await save('tls.crt', certificate.cert);
   const keyFile = await save('tls.key', certificate.key);
   const token = randomUUID();
   const audit = new AuditLog(join(dir, 'audit.log'));
 
-  const writeKubeconfig = (name: string, user: KubeconfigUser) =>
-    save(`${name}.kubeconfig`, JSON.stringify(kubeconfigFor({ server: url, ...user }, certificate), null, 2));
+  const writeKubeconfig = async (name: string, { server = url, namespace, ...user }: KubeconfigUser) => {
+    const credential = 'token' in user ? user : await issue(user.certificate);
+    return save(`${name}.kubeconfig`, kubeconfig({ server, ca: certificate.cert, namespace, credential }));
+  };
   const kubeconfigPath = await writeKubeconfig('admin', { token });
   const kubectl = runnerFor('kubectl', { KUBECONFIG: kubeconfigPath, KUBECACHEDIR: join(state, 'cache') });
 
@@ -116,7 +119,8 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
       'advertise-address': LOOPBACK,
       'secure-port': port,
       'endpoint-reconciler-type': 'none',
-      'tls-cert-file': await save('tls.crt', certificate.cert),
+      'tls-cert-file': certFile,
+      'client-ca-file': certFile,
       'tls-private-key-file': keyFile,
       'token-auth-file': await save('tokens.csv', `${token},admin,admin,system:masters\n`),
       'authorization-mode': 'RBAC',
@@ -182,17 +186,5 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
     writeKubeconfig,
     stop,
     [Symbol.asyncDispose]: stop,
-  };
-}
-
-function kubeconfigFor({ server, token, namespace }: KubeconfigUser, { cert }: Certificate) {
-  const name = 'sandbox';
-  return {
-    apiVersion: 'v1',
-    kind: 'Config',
-    'current-context': name,
-    contexts: [{ name, context: { cluster: name, user: name, namespace } }],
-    clusters: [{ name, cluster: { server, 'certificate-authority-data': btoa(cert) } }],
-    users: [{ name, user: { token } }],
   };
 }
