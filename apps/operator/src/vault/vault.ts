@@ -106,5 +106,8 @@ export interface Vault {
   mirrorNow(device: string, options?: { reindex?: boolean }): Promise<MirrorReport>;
   /** Makes one token's copy the newest version: settles a conflict, or accepts a stale copy. */
   keepCopy(device: string, path: string, token: string): Promise<WriteResult>;
+  /** `paths` is empty when only `mirrorReport` changed. */
   onChange(listener: (change: FleetChange) => void): void;
+  /** Mirrors in the background until the signal aborts. For the leader only. */
+  lead(signal: AbortSignal): Promise<void>;
 }

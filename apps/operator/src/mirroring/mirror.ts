@@ -1,0 +1,144 @@
+import { describeError, type Log } from '@hsm/runtime/log';
+import { pause } from '@hsm/runtime/pause';
+import { WorkQueue } from '@hsm/runtime/queue';
+import type { Device, Fleet, Token } from '../fleet/fleet.ts';
+import { batches } from './batches.ts';
+import { type Copier, expectHeld } from './copier.ts';
+import { isDamaged } from './decide.ts';
+import { approvedTokens, isMirrored, isWritable, lacksNewest, nameOf, syncSeconds } from './policy.ts';
+import { survey, type Survey } from './survey.ts';
+
+/** A write copies itself; this leaves it time to, and gathers a burst into one comparison. */
+const SETTLE_MS = 250;
+
+export interface MirrorParts {
+  readonly fleet: Fleet;
+  readonly copier: Copier;
+  readonly log: Log;
+  /** Called when `errors` changes for a device. */
+  readonly onReport: (device: string) => void;
+}
+
+/** Keeps each token up to date with the others, each at its own pace. */
+export class Mirror {
+  readonly #parts: MirrorParts;
+  readonly #surveys = new Map<string, Survey>();
+  readonly #errors = new WeakMap<Token, string>();
+
+  constructor(parts: MirrorParts) {
+    this.#parts = parts;
+    parts.fleet.onChange(({ device }) => this.#surveys.delete(device));
+  }
+
+  survey(device: Device): Survey {
+    const result = this.#surveys.get(device.key) ?? survey(device);
+    this.#surveys.set(device.key, result);
+    return result;
+  }
+
+  /** What keeps tokens from being brought up to date. One that is away is excused for the grace period. */
+  errors(device: Device): string[] {
+    const mirrored = approvedTokens(device).filter((token) => isMirrored(device, token));
+    return mirrored.flatMap((token) => {
+      if (token.available)
+        return this.#wanted(device, token).length > 0 ? (this.#errors.get(token) ?? []) : [];
+      const isOverdue = Date.now() - (token.unavailableSince ?? 0) >= device.gracePeriodMs;
+      return isOverdue ? `Nothing can be copied to ${nameOf(token)}: it is away` : [];
+    });
+  }
+
+  /** Copies to one token what it lacks, and tidies it. */
+  async sync(device: Device, token: Token): Promise<void> {
+    if (!token.available || !device.settled) return;
+    const error = await this.#fill(device, token);
+    if (error !== this.#errors.get(token)) {
+      if (error) this.#errors.set(token, error);
+      else this.#errors.delete(token);
+      if (error) this.#parts.log.warn(error, { device: device.key });
+      this.#parts.onReport(device.key);
+    }
+    try {
+      await this.#dropTombstones(device, token);
+      if (this.#hasRejoined(device, token)) await token.clearReturned();
+    } catch (error) {
+      this.#parts.log.warn('Could not tidy a token', { token: token.serial, error: describeError(error) });
+    }
+  }
+
+  /** Syncs after each change and once per `syncInterval`. For the leader only. */
+  async run(signal: AbortSignal): Promise<void> {
+    const { fleet, log } = this.#parts;
+    const queue = new WorkQueue({
+      name: 'mirror',
+      concurrency: Infinity,
+      log,
+      run: async (key) => {
+        await pause(SETTLE_MS, signal);
+        const [deviceKey, serial] = JSON.parse(key) as [string, string];
+        const device = fleet.device(deviceKey);
+        const token = device?.tokens.find((each) => each.serial === serial);
+        if (!device || !token || signal.aborted) return;
+        await this.sync(device, token);
+        return { afterMs: syncSeconds(device) * 1000 };
+      },
+    });
+    const schedule = (key: string) => {
+      const device = fleet.device(key);
+      const copies = device && device.resource.spec.mirroring.policy !== 'None';
+      fleet.wantRescan(`mirror:${key}`, copies ? syncSeconds(device) : undefined);
+      for (const { serial } of device ? approvedTokens(device) : []) queue.add(JSON.stringify([key, serial]));
+    };
+    for (const { key } of fleet.devices()) schedule(key);
+    fleet.onChange(({ device }) => schedule(device));
+    await queue.run(signal);
+  }
+
+  #wanted(device: Device, token: Token): string[] {
+    if (!isMirrored(device, token)) return [];
+    return this.survey(device)
+      .differences.filter(
+        ({ newest, standings }) =>
+          newest && standings.some((each) => each.token === token && lacksNewest(each)),
+      )
+      .map(({ path }) => path);
+  }
+
+  /** Returns what went wrong, if anything did. */
+  async #fill(device: Device, token: Token): Promise<string | undefined> {
+    const paths = this.#wanted(device, token);
+    if (paths.length === 0) return undefined;
+    if (!isWritable(token))
+      return `Nothing can be copied to ${nameOf(token)}: ${token.status?.store?.readOnlyReason}`;
+
+    const failures = await this.#parts.copier.copy(device, token, paths);
+    const [reason] = failures.values();
+    return reason && `${failures.size} of the paths could not be copied to ${nameOf(token)}: ${reason}`;
+  }
+
+  /** The grace period gives every reader time to see the delete. */
+  async #dropTombstones(device: Device, token: Token): Promise<void> {
+    if (!isWritable(token)) return;
+    const due = this.survey(device).spent.flatMap(({ path, stamp }) =>
+      Date.now() - stamp.clock >= device.gracePeriodMs ? (token.index?.get(path) ?? []) : [],
+    );
+    for (const batch of batches(due, () => 0)) {
+      await token.write(
+        batch.map((summary) => ({
+          path: summary.path,
+          expect: expectHeld(summary),
+          supersedes: [],
+          change: { $case: 'dropTombstone', value: {} },
+        })),
+      );
+    }
+  }
+
+  /** A returned token is like any other once none of its paths awaits an import. */
+  #hasRejoined(device: Device, token: Token): boolean {
+    return (
+      token.returnedAt !== undefined &&
+      approvedTokens(device).every((each) => each.available && !isDamaged(each)) &&
+      !this.survey(device).differences.some(({ path, newest }) => !newest && token.index?.has(path))
+    );
+  }
+}

@@ -1,0 +1,155 @@
+import type { Mutation, Version } from '@hsm/protocol/secret';
+import type { Token } from '../fleet/fleet.ts';
+import { expectHeld } from '../mirroring/copier.ts';
+import type { Standing } from '../mirroring/decide.ts';
+import { covers, lineageOf } from '../mirroring/lineage.ts';
+import { isMirrored, isWritable, nameOf, recipients, writesFailOver } from '../mirroring/policy.ts';
+import { originOf } from '../mirroring/stamp.ts';
+import { deviceProblem, newerElsewhere, resolveCommand, type View } from './select.ts';
+import type { Change, WriteRefusal, WriteResult } from './vault.ts';
+import { formatTag, parseTag } from './version-tag.ts';
+
+export type Refused = Extract<WriteResult, { kind: 'refused' }>;
+export type Plan = Refused | { readonly kind: 'send'; readonly token: Token; readonly mutation: Mutation };
+
+export const refuse = (reason: WriteRefusal, message: string): Refused => ({
+  kind: 'refused',
+  reason,
+  message,
+});
+
+/** The tokens that a write may go through, best first. Replicas that see the same tokens agree on it. */
+export function entrances(view: View): Standing[] {
+  const { device, newest, standings } = view;
+  const anyMirrored = standings.some(({ token }) => isMirrored(device, token));
+  const wanted = newest || anyMirrored ? recipients(device, view) : standings;
+  const { policy } = device.resource.spec.mirroring;
+  const allowed = writesFailOver(device) ? wanted : (policy === 'None' ? wanted : standings).slice(0, 1);
+  // A token that cannot be written is still asked when it is the only one, since it says why.
+  const rank = ({ token, state }: Standing) =>
+    isWritable(token) ? Number(!newest && state === 'unknown') : 2;
+  return allowed
+    .filter(({ token, state }) => token.available && state !== 'conflicting')
+    .toSorted((a, b) => rank(a) - rank(b));
+}
+
+/** Turns a change into a mutation for one token, or refuses it. */
+export function planWrite(view: View, { path, expect, action }: Change): Plan {
+  const problem = deviceProblem(view.device);
+  if (problem) return refuse('Unavailable', problem);
+  const open = entrances(view);
+  const through = open.find(({ token, state }) => state === 'current' && isWritable(token)) ?? open[0];
+  if (!through) return noEntrance(view);
+
+  const elsewhere = newerElsewhere(view);
+  const isBehind = elsewhere !== undefined || (view.newest !== undefined && through.state !== 'current');
+  const buildsOnStored = action.kind === 'rollback' || (action.kind === 'put' && action.merge);
+  if (isBehind && (buildsOnStored || (expect && elsewhere))) {
+    const newer = elsewhere ? `${elsewhere}, which is away` : 'a token that it could not be copied from';
+    return refuse(
+      'Stale',
+      `The newest version of ${path} is on ${newer}. Bring that token back, replace the whole secret, ` +
+        `or accept the older copy: ${resolveCommand(path, through.token.serial)}`,
+    );
+  }
+
+  const expectation = expect && translateExpectation(view, through, expect);
+  if (expect && !expectation) {
+    return refuse(
+      'VersionConflict',
+      `${path} ${expect === 'absent' ? 'already exists' : 'has another version'}`,
+    );
+  }
+  const change: Mutation['change'] =
+    action.kind === 'put' ? { $case: 'put', value: action } : { $case: action.kind, value: {} };
+  const supersedes = superseded(view, through, action.kind === 'delete');
+  return { kind: 'send', token: through.token, mutation: { path, expect: expectation, supersedes, change } };
+}
+
+/** Makes one token's copy a new version that replaces every other. */
+export function planKeep(view: View, serial: string): Plan {
+  const { device, path, standings } = view;
+  const kept = standings.find(({ token }) => token.serial === serial);
+  if (!kept) return refuse('NotFound', `HSMDevice ${device.key} has no approved token ${serial}`);
+  const { token, held } = kept;
+  if (!token.available)
+    return refuse('Unavailable', `The copy to keep is on ${nameOf(token)}, which is away`);
+  if (!held) return refuse('NotFound', `There is no ${path} on ${nameOf(token)}`);
+  if (held.summary.fault) return refuse('Unreadable', held.summary.fault);
+
+  const change: Mutation['change'] = held.summary.deleted
+    ? { $case: 'delete', value: {} }
+    : { $case: 'put', value: { data: new Map(), merge: true, removeKeys: [], metadata: undefined } };
+  const supersedes = [
+    ...standings.flatMap((each) => (each.held ? lineageOf(each.held) : [])),
+    ...deliveredVersions(view),
+    newVersionMark(token),
+  ];
+  return { kind: 'send', token, mutation: { path, expect: expectHeld(held.summary), supersedes, change } };
+}
+
+/** An ancestor that no entry has yet, so the token makes a new version whatever it holds. */
+const newVersionMark = ({ serial }: Token): Version => ({ clock: Date.now(), writer: originOf(serial) });
+
+const deliveredVersions = (view: View): Version[] =>
+  view
+    .delivered()
+    .map((stamp) =>
+      stamp.kind === 'sealed'
+        ? { clock: stamp.clock, writer: stamp.writer }
+        : { clock: stamp.time, writer: 0 },
+    );
+
+/** Everything but a conflict's loser, which only a person may discard. */
+function superseded(view: View, { token, held }: Standing, isDelete: boolean): Version[] {
+  const { standings } = view;
+  if (standings.length === 1) return [];
+  const versions = standings.flatMap((each) =>
+    each.held && each.state !== 'conflicting' ? lineageOf(each.held) : [],
+  );
+  const someUnseen = standings.some((each) => !each.token.index);
+  if (someUnseen && newerElsewhere(view)) versions.push(...deliveredVersions(view));
+  // A token not yet seen may hold what is being deleted, and a returned token's new path must look new.
+  if (!held && (isDelete ? someUnseen : token.returnedAt !== undefined)) versions.push(newVersionMark(token));
+  return versions.filter((version) => !held || !covers(held.summary, version));
+}
+
+/** Unset when the expectation is already known to fail. */
+function translateExpectation(
+  { newest, standings }: View,
+  through: Standing,
+  expect: NonNullable<Change['expect']>,
+): Mutation['expect'] {
+  const isCurrent = !newest || through.state === 'current';
+  if (expect === 'absent') {
+    if (isCurrent) return { $case: 'expectAbsent', value: true };
+    return newest.summary.deleted ? expectHeld(through.held?.summary) : undefined;
+  }
+  const stamp = parseTag(expect.version);
+  // The token is asked even if our index disagrees, since another replica may have just written.
+  if (isCurrent && stamp?.kind === 'sealed') {
+    return { $case: 'expectVersion', value: { clock: stamp.clock, writer: stamp.writer } };
+  }
+  const matches = standings.some(
+    (each) => each.state === 'current' && formatTag(each.held.stamp) === expect.version,
+  );
+  return matches ? expectHeld(through.held?.summary) : undefined;
+}
+
+function noEntrance({ device, path, standings }: View): Refused {
+  const loser = standings.find(({ token, state }) => token.available && state === 'conflicting');
+  if (loser) {
+    const fix = resolveCommand(path, 'SERIAL');
+    return refuse(
+      'Stale',
+      `A copy of ${path} on ${nameOf(loser.token)} awaits a decision. Make it first: ${fix}`,
+    );
+  }
+  const away = standings.find(({ token }) => !token.available)?.token;
+  const { policy, autoFailover } = device.resource.spec.mirroring;
+  return refuse(
+    'Unavailable',
+    `Writes of ${path} go to ${away ? nameOf(away) : 'a token'}, which is away ` +
+      `(mirroring.policy is ${policy}${autoFailover ? '' : ' and autoFailover is off'})`,
+  );
+}
