@@ -35,9 +35,9 @@ describe('matchesPath', () => {
     expect(matchesPath(pattern, path)).toBe(expected);
   });
 
-  test('agrees with a regular expression', () => {
+  test('agrees with a regular expression', async () => {
     const text = (...letters: string[]) => fc.string({ unit: fc.constantFrom(...letters), maxLength: 8 });
-    fc.assert(
+    await fc.assert(
       fc.property(text('a', 'b', '*'), text('a', 'b'), (pattern, path) => {
         expect(matchesPath(pattern, path)).toBe(new RegExp(`^${pattern.replaceAll('*', '.*')}$`).test(path));
       }),

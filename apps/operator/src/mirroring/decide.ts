@@ -35,7 +35,7 @@ export function decide<T extends TokenFacts>(tokens: readonly T[], path: string)
     return { token, held: summary && { summary, stamp: stampOf(summary, token.serial) } };
   });
   const holders = entries.filter((entry): entry is { token: T; held: Held } => entry.held !== undefined);
-  const dated = (held: Held) => holders.find((other) => isOriginalOf(other.held, held))?.held ?? held;
+  const dated = (held: Held) => originalOf(held, holders) ?? held;
 
   const counted = isHeldBack(tokens, holders) ? [] : holders;
   // Where nothing orders two copies, the first serves: so those in reach go first.
@@ -71,14 +71,15 @@ function isCurrent(held: Held, newest: Held): boolean {
 }
 
 /** The predecessor's mirror loses the time of a write, which the original still has. */
-function isOriginalOf({ stamp: original }: Held, { stamp: copy }: Held): boolean {
-  if (original.kind !== 'plain' || copy.kind !== 'plain') return false;
-  return (
-    copy.timeIsBound &&
-    !original.timeIsBound &&
-    original.content === copy.content &&
-    original.counter === copy.counter
-  );
+function originalOf({ stamp: copy }: Held, holders: readonly { held: Held }[]): Held | undefined {
+  if (copy.kind !== 'plain' || !copy.timeIsBound) return undefined;
+  return holders.find(
+    ({ held: { stamp } }) =>
+      stamp.kind === 'plain' &&
+      !stamp.timeIsBound &&
+      stamp.content === copy.content &&
+      stamp.counter === copy.counter,
+  )?.held;
 }
 
 /** What only a once-forgotten token holds may have been deleted while it was away. */

@@ -60,6 +60,8 @@ export function stampOf(summary: Summary, serial: string): Stamp {
   };
 }
 
+export const timeOf = (stamp: Stamp): number => (stamp.kind === 'sealed' ? stamp.clock : stamp.time);
+
 /** Whether the timestamps prove that `a` was written after `b`. */
 export const isCertainlyLater = (a: PlainStamp, b: PlainStamp): boolean =>
   !a.timeIsBound && b.time > 0 && a.time > b.time;

@@ -51,18 +51,21 @@ export function createVault({ fleet, log, pki, delivered }: VaultOptions): Vault
     return device ? answer(device) : ({ kind: 'unavailable', message: noSuchDevice(key) } as const);
   }
 
-  /** A rollback becomes a plain replace when the token that takes writes lacks the previous version. */
-  async function withPreviousInReach(device: Device, change: Change): Promise<Change> {
+  /** Pins a rollback to the version that it undoes, so that a retry on the next token cannot undo it again. */
+  async function pinRollback(device: Device, change: Change): Promise<Change> {
     if (change.action.kind !== 'rollback') return change;
     const before = view(device, change.path);
     const holder = holderOfPrevious(before);
-    if (!holder || holder.token === entrances(before)[0]?.token) return change;
+    if (!holder) return change;
+    const pinned = { ...change, expect: change.expect ?? { version: formatTag(holder.held.stamp) } };
+    if (holder.token === entrances(before)[0]?.token) return pinned;
+
+    // The token that takes the write skipped that version.
     const previous = await readPrevious(before, values);
-    if (previous.kind !== 'found') return change;
+    if (previous.kind !== 'found') return pinned;
     const { data, metadata } = previous.secret;
     return {
-      path: change.path,
-      expect: change.expect ?? { version: formatTag(holder.held.stamp) },
+      ...pinned,
       action: { kind: 'put', data: new Map(data), metadata, merge: false, removeKeys: [] },
     };
   }
@@ -108,7 +111,7 @@ export function createVault({ fleet, log, pki, delivered }: VaultOptions): Vault
     async write(key, changes) {
       const device = fleet.device(key);
       if (!device) return changes.map(() => refuse('Unavailable', noSuchDevice(key)));
-      const prepared = await Promise.all(changes.map((change) => withPreviousInReach(device, change)));
+      const prepared = await Promise.all(changes.map((change) => pinRollback(device, change)));
       return writer.write(
         device,
         prepared.map((change) => ({ path: change.path, plan: (now) => planWrite(now, change) })),

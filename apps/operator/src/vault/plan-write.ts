@@ -4,7 +4,7 @@ import { expectHeld } from '../mirroring/copier.ts';
 import type { Standing } from '../mirroring/decide.ts';
 import { covers, lineageOf } from '../mirroring/lineage.ts';
 import { isMirrored, isWritable, nameOf, recipients, writesFailOver } from '../mirroring/policy.ts';
-import { originOf } from '../mirroring/stamp.ts';
+import { originOf, timeOf } from '../mirroring/stamp.ts';
 import { deviceProblem, newerElsewhere, resolveCommand, type View } from './select.ts';
 import type { Change, WriteRefusal, WriteResult } from './vault.ts';
 import { formatTag, parseTag } from './version-tag.ts';
@@ -62,7 +62,7 @@ export function planWrite(view: View, { path, expect, action }: Change): Plan {
   }
   const change: Mutation['change'] =
     action.kind === 'put' ? { $case: 'put', value: action } : { $case: action.kind, value: {} };
-  const supersedes = superseded(view, through, action.kind === 'delete');
+  const supersedes = superseded(view, through, isBehind, action.kind === 'delete');
   return { kind: 'send', token: through.token, mutation: { path, expect: expectation, supersedes, change } };
 }
 
@@ -82,36 +82,31 @@ export function planKeep(view: View, serial: string): Plan {
     : { $case: 'put', value: { data: new Map(), merge: true, removeKeys: [], metadata: undefined } };
   const supersedes = [
     ...standings.flatMap((each) => (each.held ? lineageOf(each.held) : [])),
-    ...deliveredVersions(view),
-    newVersionMark(token),
+    ...view.delivered().flatMap((stamp) => (stamp.kind === 'sealed' ? [stamp] : [])),
+    outrankingMark(view, token),
   ];
   return { kind: 'send', token, mutation: { path, expect: expectHeld(held.summary), supersedes, change } };
 }
 
-/** An ancestor that no entry has yet, so the token makes a new version whatever it holds. */
-const newVersionMark = ({ serial }: Token): Version => ({ clock: Date.now(), writer: originOf(serial) });
+/** An ancestor that makes the token write a new version, above all that are known, whatever it holds. */
+function outrankingMark({ newest, delivered }: View, { serial }: Token): Version {
+  const known = [...delivered(), ...(newest ? [newest.stamp] : [])];
+  return { clock: Math.max(Date.now(), ...known.map(timeOf)), writer: originOf(serial) };
+}
 
-const deliveredVersions = (view: View): Version[] =>
-  view
-    .delivered()
-    .map((stamp) =>
-      stamp.kind === 'sealed'
-        ? { clock: stamp.clock, writer: stamp.writer }
-        : { clock: stamp.time, writer: 0 },
-    );
-
-/** Everything but a conflict's loser, which only a person may discard. */
-function superseded(view: View, { token, held }: Standing, isDelete: boolean): Version[] {
+/** The copies that a write may go on to overwrite: never a conflict's loser, nor one that it did not build on. */
+function superseded(view: View, { token, held }: Standing, isBehind: boolean, isDelete: boolean): Version[] {
   const { standings } = view;
   if (standings.length === 1) return [];
-  const versions = standings.flatMap((each) =>
-    each.held && each.state !== 'conflicting' ? lineageOf(each.held) : [],
-  );
-  const someUnseen = standings.some((each) => !each.token.index);
-  if (someUnseen && newerElsewhere(view)) versions.push(...deliveredVersions(view));
+  const replaced = isBehind
+    ? [held]
+    : standings.map((each) => (each.state === 'conflicting' ? undefined : each.held));
+  const versions = replaced
+    .flatMap((each) => (each ? lineageOf(each) : []))
+    .filter((version) => !held || !covers(held.summary, version));
   // A token not yet seen may hold what is being deleted, and a returned token's new path must look new.
-  if (!held && (isDelete ? someUnseen : token.returnedAt !== undefined)) versions.push(newVersionMark(token));
-  return versions.filter((version) => !held || !covers(held.summary, version));
+  const needsEntry = isDelete ? standings.some((each) => !each.token.index) : token.returnedAt !== undefined;
+  return isBehind || (!held && needsEntry) ? [...versions, outrankingMark(view, token)] : versions;
 }
 
 /** Unset when the expectation is already known to fail. */
@@ -128,7 +123,7 @@ function translateExpectation(
   const stamp = parseTag(expect.version);
   // The token is asked even if our index disagrees, since another replica may have just written.
   if (isCurrent && stamp?.kind === 'sealed') {
-    return { $case: 'expectVersion', value: { clock: stamp.clock, writer: stamp.writer } };
+    return { $case: 'expectVersion', value: stamp };
   }
   const matches = standings.some(
     (each) => each.state === 'current' && formatTag(each.held.stamp) === expect.version,

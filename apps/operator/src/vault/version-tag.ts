@@ -1,4 +1,4 @@
-import { isCertainlyLater, isNewer, type Stamp } from '../mirroring/stamp.ts';
+import { isCertainlyLater, isNewer, type Stamp, timeOf } from '../mirroring/stamp.ts';
 
 /**
  * A version as text, for status and the REST API. Tags are stored, so later releases must read them.
@@ -50,6 +50,6 @@ export function isOlder(offered: VersionTag, applied: VersionTag): boolean {
 /** When the version was written, in RFC 3339. Hand-written objects do not say. */
 export function versionTime(tag: VersionTag): string | undefined {
   const stamp = parseTag(tag);
-  const time = stamp?.kind === 'sealed' ? stamp.clock : stamp?.time;
+  const time = stamp && timeOf(stamp);
   return time ? (new Date(time).toJSON() ?? undefined) : undefined;
 }
