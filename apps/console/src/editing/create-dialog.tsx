@@ -9,7 +9,8 @@ import { savedMessage } from './saved-message.ts';
 export function CreateDialog({ onClose }: { onClose: () => void }) {
   const { client, caller } = useApi();
   const [path, setPath] = useState('');
-  const [device, setDevice] = useState(caller.devices[0]);
+  const [device, setDevice] = useState(caller.writable[0]?.device);
+  const allowed = caller.writable.find((each) => each.device === device)?.paths ?? ['*'];
   const [description, setDescription] = useState('');
   const [draft, setDraft] = useState<Draft>(() => ({ rows: [newRow()] }));
 
@@ -36,14 +37,12 @@ export function CreateDialog({ onClose }: { onClose: () => void }) {
           onInput={(event) => setPath(event.currentTarget.value)}
         />
       </label>
-      {!caller.writablePaths.includes('*') && (
-        <p class="hint">You may create {caller.writablePaths.join(', ')}</p>
-      )}
-      {caller.devices.length > 1 && (
+      {!allowed.includes('*') && <p class="hint">You may create {allowed.join(', ')}</p>}
+      {caller.writable.length > 1 && (
         <label>
           Device
           <select value={device} onChange={(event) => setDevice(event.currentTarget.value)}>
-            {caller.devices.map((name) => (
+            {caller.writable.map(({ device: name }) => (
               <option key={name}>{name}</option>
             ))}
           </select>

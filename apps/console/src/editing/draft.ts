@@ -1,5 +1,6 @@
 import { parseEnv } from '@hsm/api/files/parse-env';
 import { MAX_SECRET_BYTES } from '@hsm/api/limits';
+import { kubernetesKeyProblem } from '@hsm/api/names';
 import { type EncodedValues, encodeValues } from '@hsm/api/rest/values';
 import { size } from '../wording.ts';
 
@@ -28,11 +29,15 @@ export function settle({ rows, env }: Draft): DraftRow[] {
   return [...rows.filter((row) => row.key !== '' || row.value !== ''), ...pasted];
 }
 
-export async function draftValues(draft: Draft): Promise<EncodedValues> {
+export async function draftValues(draft: Draft, existing: readonly string[] = []): Promise<EncodedValues> {
   const values = new Map<string, Uint8Array>();
   for (const row of settle(draft)) {
-    const key = row.key.trim();
+    // Another tool may have stored a key that Kubernetes would refuse, and its value can still be changed.
+    const isNew = !existing.includes(row.key);
+    const key = isNew ? row.key.trim() : row.key;
     if (key === '') throw new Error('Every value needs a key.');
+    const problem = isNew && kubernetesKeyProblem(key);
+    if (problem) throw new Error(`The key ${key} is not allowed: ${problem}.`);
     if (values.has(key)) throw new Error(`The key ${key} is there twice. Remove one.`);
     const content = new Blob([row.value]);
     if (content.size > MAX_SECRET_BYTES) {

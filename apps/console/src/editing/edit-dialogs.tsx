@@ -1,4 +1,4 @@
-import { ApiError } from '@hsm/api/rest/api-error';
+import { hasCode } from '@hsm/api/rest/api-error';
 import type { MergeRequest, SecretDetails } from '@hsm/api/rest/secret-schemas';
 import type { ComponentChildren } from 'preact';
 import { useState } from 'preact/hooks';
@@ -31,12 +31,13 @@ function EditDialog({ secret, edit, confirm = 'Save', ...dialog }: EditProps) {
     try {
       return savedMessage('Saved', await api.mergeSecret(secret.path, { ...(await edit()), ...condition }));
     } catch (error) {
-      if (!(error instanceof ApiError) || error.code !== 'version_conflict') throw error;
-      const [latest] = (await api.history(secret.path)).versions;
-      const live = latest?.deleted === false;
-      setBase({ version: live ? latest.version : undefined, conflicted: true });
+      if (!hasCode(error, 'version_conflict')) throw error;
+      const latest = await api.describeSecret(secret.path).catch((lookup: unknown) => {
+        if (!hasCode(lookup, 'secret_not_found')) throw lookup;
+      });
+      setBase({ version: latest?.version, conflicted: true });
       throw new Error(
-        `Conflict: someone ${live ? 'changed' : 'deleted'} this secret while you were editing. ` +
+        `Conflict: someone ${latest ? 'changed' : 'deleted'} this secret while you were editing. ` +
           'Nothing was saved, and your input is kept.',
         { cause: error },
       );
@@ -58,7 +59,7 @@ export function KeysDialog({ only, ...props }: Props & { only?: string }) {
       title={only === undefined ? `Add keys to ${props.secret.path}` : `New value for ${only}`}
       // The box starts blank, so a hasty click would otherwise wipe the value.
       confirm={only !== undefined && first?.value === '' ? 'Save an empty value' : 'Save'}
-      edit={async () => ({ binaryData: await draftValues(draft) })}
+      edit={async () => ({ binaryData: await draftValues(draft, props.secret.keys) })}
     >
       {only !== undefined && first ? (
         <ValueInput row={first} onChange={(row) => setDraft({ rows: [row] })} />

@@ -1,6 +1,5 @@
-import type { SecretHistory } from '@hsm/api/rest/secret-schemas';
+import type { SecretDetails, SecretHistory } from '@hsm/api/rest/secret-schemas';
 import { useState } from 'preact/hooks';
-import type { SecretAddress } from '../route.ts';
 import { useApi } from '../session/use-api.ts';
 import { useLive } from '../session/use-live.ts';
 import { DialogButton, FormDialog } from '../widgets/dialog.tsx';
@@ -8,7 +7,7 @@ import { Loaded } from '../widgets/loaded.tsx';
 import { Badge } from '../widgets/notice.tsx';
 import { Time } from '../widgets/time.tsx';
 
-type Props = SecretAddress & { mayRollBack: boolean };
+type Props = { secret: SecretDetails };
 
 /** Closed at first, since the previous version has to be read from a token. */
 export function History(props: Props) {
@@ -21,7 +20,7 @@ export function History(props: Props) {
   );
 }
 
-function Versions({ path, device, mayRollBack }: Props) {
+function Versions({ secret: { path, device, rights } }: Props) {
   const { client } = useApi();
   const live = useLive(() => client(device).history(path));
   return (
@@ -33,7 +32,7 @@ function Versions({ path, device, mayRollBack }: Props) {
               <Badge tone={index === 0 ? 'good' : 'plain'}>{index === 0 ? 'Current' : 'Previous'}</Badge>
               <span title={version}>{time ? <Time at={time} /> : `Version ${version}`}</span>
               <span class="hint grow">{deleted ? 'Deleted' : keys.join(', ')}</span>
-              {index > 0 && !deleted && mayRollBack && (
+              {index > 0 && rights.includes('update') && (
                 <DialogButton label="Roll back">
                   {(close) => <RollbackDialog history={history} onClose={close} />}
                 </DialogButton>

@@ -1,4 +1,3 @@
-import { ApiError } from '@hsm/api/rest/api-error';
 import type { SecretDetails } from '@hsm/api/rest/secret-schemas';
 import { Fragment } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
@@ -17,13 +16,12 @@ import { KeyRow } from './key-row.tsx';
 import { UsedBy } from './used-by.tsx';
 
 export function SecretPane({ path, device }: SecretAddress) {
-  const { client, caller } = useApi();
+  const { client } = useApi();
   const live = useLive(() => client(device).describeSecret(path));
   const heading = useRef<HTMLHeadingElement>(null);
   useEffect(() => heading.current?.focus(), []);
 
   const secret = live.data;
-  const gone = live.error instanceof ApiError && live.error.code === 'secret_not_found';
   return (
     <>
       <a class="narrow-only" href={SECRETS_LINK}>
@@ -45,13 +43,7 @@ export function SecretPane({ path, device }: SecretAddress) {
         )}
       </div>
       <Loaded live={live}>{(details) => <Details secret={details} />}</Loaded>
-      {(secret || gone) && (
-        <History
-          path={path}
-          device={device}
-          mayRollBack={gone ? caller.rights.includes('create') : !!secret?.rights.includes('update')}
-        />
-      )}
+      {secret?.version && <History secret={secret} />}
     </>
   );
 }

@@ -57,6 +57,14 @@ export class ApiError extends Error {
   }
 }
 
+export function hasCode(error: unknown, ...codes: ErrorCode[]): error is ApiError {
+  return error instanceof ApiError && codes.includes(error.code);
+}
+
+export function requestTooLarge(): ApiError {
+  return new ApiError('too_large', 'A request holds at most 8 MiB. Send it in parts.');
+}
+
 /** No answer came from the API, so a write may or may not have been made. */
 export class ApiUnreachable extends Error {
   override readonly name = 'ApiUnreachable';

@@ -1,5 +1,6 @@
 // Only types come from the schemas, which keeps zod out of the console and the plugin.
-import { ApiError, ApiUnreachable, type ErrorCode } from './api-error.ts';
+import { MAX_REQUEST_BYTES } from '../limits.ts';
+import { ApiError, ApiUnreachable, type ErrorCode, requestTooLarge } from './api-error.ts';
 import type * as devices from './device-schemas.ts';
 import type * as secrets from './secret-schemas.ts';
 
@@ -39,11 +40,14 @@ export function createClient(options: ClientOptions) {
     const url = `${options.baseUrl}/api/v1${route}${query.size > 0 ? `?${query.toString()}` : ''}`;
     const headers: Record<string, string> = {};
     if (route !== '/health') headers.authorization = `Bearer ${await options.token()}`;
-    if (input.body) headers['content-type'] = 'application/json';
+    const body = input.body && JSON.stringify(input.body);
+    if (body) headers['content-type'] = 'application/json';
+    // The server hangs up on an oversize body, which could pass for a lost connection.
+    if (body && new Blob([body]).size > MAX_REQUEST_BYTES) throw requestTooLarge();
 
     let text: string;
     try {
-      const response = await send(url, { method, headers, body: input.body && JSON.stringify(input.body) });
+      const response = await send(url, { method, headers, body });
       text = await response.text();
     } catch (cause) {
       throw new ApiUnreachable('The operator did not answer.', { cause });

@@ -8,8 +8,9 @@ export const caller = z.object({
   user: z.string(),
   groups: names,
   rights: z.array(z.enum(ALL_RIGHTS)).describe('The rights held on at least one device or path.'),
-  devices: names.describe('The HSMDevices on which the caller holds any right.'),
-  writablePaths: names.describe('Patterns of the paths that the caller may create. `*` matches anything.'),
+  writable: z
+    .array(z.object({ device: z.string(), paths: names }))
+    .describe('Where the caller may create secrets. In a path, `*` matches any run of characters.'),
 });
 export type Caller = z.infer<typeof caller>;
 

@@ -26,6 +26,13 @@ const version = z.string().describe('Opaque. Send it as `ifVersion` to write onl
 const time = z.string().optional().describe('When this version was written, if known (RFC 3339).');
 const device = z.string().describe('The HSMDevice, as `namespace/name`.');
 const names = z.array(z.string());
+// Stops at the first bad item, where `z.array` would describe each of millions.
+const keyList = z
+  .custom<string[]>(
+    (list) => Array.isArray(list) && list.every((key) => typeof key === 'string'),
+    'Expected a list of keys',
+  )
+  .meta({ type: 'array', items: { type: 'string' } });
 
 export const errorBody = z.object({
   code: z.enum(Object.keys(ERROR_STATUS) as ErrorCode[]),
@@ -49,7 +56,7 @@ export const condition = z.strictObject({ ifVersion });
 const content = {
   data: dictionary(text, 'Values by key, as text.').optional(),
   binaryData: encodedValues.optional(),
-  metadata: secretMetadata.optional().describe('A field that is left out keeps its stored value.'),
+  metadata: secretMetadata.optional().describe('Kept when left out. A merge sets only the fields given.'),
   ifVersion,
   ifAbsent: z.boolean().optional().describe('Apply only if the path holds no secret.'),
 };
@@ -60,7 +67,7 @@ export type ReplaceRequest = z.infer<typeof replaceRequest>;
 
 export const mergeRequest = z.strictObject({
   ...content,
-  removeKeys: names.optional().describe('Each must exist. Removing the last key deletes the secret.'),
+  removeKeys: keyList.optional().describe('Each must exist. Removing the last key deletes the secret.'),
   ifExists: z.boolean().optional().describe('Apply only if the path holds a secret.'),
 });
 export type MergeRequest = z.infer<typeof mergeRequest>;
@@ -95,13 +102,13 @@ export const written = z.object({
 });
 export type Written = z.infer<typeof written>;
 
-export const deleted = written.extend({
+export const deletion = written.extend({
   key: z.string().optional(),
   devices: z.int().describe('How many tokens took the change.'),
   deviceResults: z.record(z.string(), z.object({ success: z.boolean(), error: z.string().optional() })),
   warnings: names.optional(),
 });
-export type Deleted = z.infer<typeof deleted>;
+export type Deleted = z.infer<typeof deletion>;
 
 const batchOutcome = z.discriminatedUnion('success', [
   written.extend({ success: z.literal(true) }),

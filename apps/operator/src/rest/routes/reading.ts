@@ -1,0 +1,117 @@
+import { createHash } from 'node:crypto';
+import { ApiError } from '@hsm/api/rest/api-error';
+import { secretHistory, secretMetadata, secretValues } from '@hsm/api/rest/secret-schemas';
+import type { Metadata } from '@hsm/protocol/secret';
+import { z } from 'zod';
+import { versionTime } from '../../vault/version-tag.ts';
+import { deviceToRead } from '../choose-device.ts';
+import { found, isMissing, showMetadata, showValues } from '../lookups.ts';
+import { route } from '../route.ts';
+import { flag, pathParameter } from './parameters.ts';
+
+export const readingRoutes = [
+  route({
+    name: 'readSecret',
+    method: 'GET',
+    url: '/hsm/secrets/:path',
+    summary: "Read a secret's values",
+    params: pathParameter,
+    query: z.object({
+      key: z.string().optional().describe('Only this key.'),
+      previous: flag('The version before the current one.'),
+    }),
+    response: secretValues,
+    async handle(call, { params: { path }, query: { key, previous } }) {
+      const { key: device } = await deviceToRead(call, 'read', path);
+      const lookup = await (previous ? call.vault.readPrevious(device, path) : call.vault.read(device, path));
+      if (previous && isMissing(lookup)) {
+        throw new ApiError('secret_not_found', `No previous version of ${path} is kept.`);
+      }
+      const { data, version } = found(lookup, path);
+      const wanted = [...data].filter(([name]) => key === undefined || name === key);
+      if (key !== undefined && wanted.length === 0) {
+        throw new ApiError(
+          'key_not_found',
+          `${path} has no such key. It has ${[...data.keys()].join(', ')}.`,
+        );
+      }
+      call.audit({ device, path, key, version });
+      const deviceCount = call.vault.copies(device, path).filter(({ state }) => state === 'current').length;
+      return { path, device, version, data: showValues(wanted), checksum: checksumOf(data), deviceCount };
+    },
+  }),
+
+  route({
+    name: 'readChecksum',
+    method: 'GET',
+    url: '/hsm/secrets/:path/checksum',
+    summary: "Read a secret's checksum. It is unkeyed, so it takes the right to read the values",
+    params: pathParameter,
+    response: secretValues.pick({ path: true, checksum: true }),
+    async handle(call, { params: { path } }) {
+      const device = await deviceToRead(call, 'read', path);
+      const { data } = found(await call.vault.read(device.key, path), path, 'checksum_not_found');
+      return { path, checksum: checksumOf(data) };
+    },
+  }),
+
+  route({
+    name: 'readMetadata',
+    method: 'GET',
+    url: '/hsm/secrets/:path/metadata',
+    summary: 'Read the metadata of a secret, or of its tombstone',
+    params: pathParameter,
+    response: z.object({ path: z.string(), metadata: secretMetadata }),
+    quiet: true,
+    async handle(call, { params: { path } }) {
+      const lookup = call.vault.locate((await deviceToRead(call, 'list', path)).key, path);
+      if (lookup.kind !== 'deleted') {
+        return { path, metadata: showMetadata(found(lookup, path, 'metadata_not_found').metadata) };
+      }
+      // How the predecessor marked a tombstone, which scripts look for.
+      const labels = new Map(lookup.metadata.labels).set('sync.deleted', 'true');
+      return { path, metadata: showMetadata({ ...lookup.metadata, labels }) };
+    },
+  }),
+
+  route({
+    name: 'history',
+    method: 'GET',
+    url: '/hsm/secrets/:path/history',
+    summary: 'List the current and previous versions, without values',
+    params: pathParameter,
+    response: secretHistory,
+    quiet: true,
+    async handle(call, { params: { path } }) {
+      const { key: device } = await deviceToRead(call, 'list', path);
+      const lookup = call.vault.locate(device, path);
+      if (lookup.kind === 'deleted') return { path, device, versions: [showVersion(lookup)] };
+      const current = found(lookup, path);
+      const versions = [showVersion(current)];
+      if (current.previousVersion !== undefined) {
+        const previous = await call.vault.readPrevious(device, path);
+        if (!isMissing(previous)) versions.push(showVersion(found(previous, path)));
+      }
+      return { path, device, versions };
+    },
+  }),
+];
+
+/** The predecessor's: keys in byte order, each followed by its value. */
+function checksumOf(data: ReadonlyMap<string, Buffer>): string {
+  const entries = Array.from(data, ([key, value]) => [Buffer.from(key), value] as const);
+  const hash = createHash('sha256');
+  for (const [key, value] of entries.sort(([a], [b]) => a.compare(b))) hash.update(key).update(value);
+  return `sha256:${hash.digest('hex')}`;
+}
+
+function showVersion(entry: { version: string; metadata: Metadata; keys?: readonly string[] }) {
+  const { version, metadata, keys } = entry;
+  return {
+    version,
+    time: versionTime(version),
+    deleted: keys === undefined,
+    keys: [...(keys ?? [])],
+    metadata: showMetadata(metadata),
+  };
+}

@@ -1,0 +1,83 @@
+import type { DeviceOverview, TokenOverview } from '@hsm/api/rest/device-schemas';
+import type { SecretCopy } from '@hsm/api/rest/secret-schemas';
+import { PinTries, TokenState } from '@hsm/protocol/agent';
+import type { Device, Token } from '../fleet/fleet.ts';
+import type { Copy, MirrorReport } from '../vault/vault.ts';
+import type { Scope } from './auth/permissions.ts';
+import { isAvailable, unavailability } from './choose-device.ts';
+
+const STATES: Partial<Record<TokenState, TokenOverview['state']>> = {
+  [TokenState.READY]: 'Ready',
+  [TokenState.NEEDS_LOGIN]: 'NeedsLogin',
+  [TokenState.PIN_REJECTED]: 'PinRejected',
+  [TokenState.LOCKED]: 'Locked',
+  [TokenState.BLANK]: 'Blank',
+};
+
+const PIN_TRIES: Partial<Record<PinTries, TokenOverview['pinTries']>> = {
+  [PinTries.FULL]: 'Full',
+  [PinTries.LOW]: 'Low',
+  [PinTries.FINAL]: 'Final',
+  [PinTries.NONE]: 'None',
+};
+
+export function showDevice(device: Device, report: MirrorReport, listable: Scope): DeviceOverview {
+  const { policy, primary, differences, errors, lastSyncTime } = report;
+  return {
+    device: device.key,
+    problem: device.problem,
+    tokens: device.tokens.map((token) => showToken(token, report)),
+    mirror: {
+      policy,
+      primary,
+      differing: differences.length,
+      differences: differences
+        .filter(({ path }) => listable.covers(path))
+        .map(({ path, copies }) => ({ path, copies: copies.map(showCopy) })),
+      errors: [...errors],
+      lastSyncTime,
+    },
+  };
+}
+
+export function showCopy({ token, node, online, state, version }: Copy): SecretCopy {
+  return { token, node, online, state, version };
+}
+
+/** Why the device may hold secrets that its list of paths lacks. */
+export function gapsIn(device: Device): string[] {
+  if (!isAvailable(device)) return [unavailability(device)];
+  return device.tokens
+    .filter(({ trust }) => trust === 'approved')
+    .flatMap(({ serial, index, status }) => {
+      if (!index) return `Token ${serial} is not available, and may hold secrets that the others lack.`;
+      return status?.store?.damage.length
+        ? `Token ${serial} has unreadable objects, which may hide secrets.`
+        : [];
+    });
+}
+
+function showToken(token: Token, { policy, primary }: MirrorReport): TokenOverview {
+  const { serial, node, trust, available, status, index } = token;
+  const store = status?.store;
+  const follower = policy === 'ReadOnly' ? 'ReadOnly' : 'Standby';
+  return {
+    serial,
+    node,
+    trust,
+    available,
+    state: status ? (STATES[status.state] ?? 'Faulty') : 'Absent',
+    role: available ? (serial === primary ? 'Primary' : follower) : undefined,
+    message: token.problem?.message ?? '',
+    pinTries: (status && PIN_TRIES[status.pinTries]) ?? 'Unknown',
+    label: status?.label ?? '',
+    manufacturer: status?.manufacturer ?? '',
+    model: status?.model ?? '',
+    firmwareVersion: status?.firmwareVersion ?? '',
+    secrets: index?.values().reduce((sum, { deleted }) => sum + Number(!deleted), 0),
+    room: store?.room,
+    readOnlyReason: store?.readOnlyReason || undefined,
+    damage: store?.damage.map(({ label, message }) => `${label}: ${message}`) ?? [],
+    warnings: store?.warnings ?? [],
+  };
+}

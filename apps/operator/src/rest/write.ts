@@ -1,0 +1,121 @@
+import { ApiError, type ErrorCode } from '@hsm/api/rest/api-error';
+import type { Right } from '@hsm/api/rest/rights';
+import type { BatchChange, Written } from '@hsm/api/rest/secret-schemas';
+import type { Device } from '../fleet/fleet.ts';
+import type { Change, WriteRefusal, WriteResult } from '../vault/vault.ts';
+import type { Scope } from './auth/permissions.ts';
+import { deviceToWrite, filterAsync, namedDevices, requireSome } from './choose-device.ts';
+import { isMissing, notFound, showMetadata } from './lookups.ts';
+import type { Call } from './route.ts';
+import { toChange } from './to-change.ts';
+
+export type Outcome = Written | ApiError;
+
+/** Whether the caller holds a right on a path. */
+export type Check = (device: Device, right: Right, path: string) => Promise<boolean>;
+
+interface Plan {
+  readonly device: Device;
+  readonly change: Change;
+}
+
+const REFUSAL_CODES: Record<WriteRefusal, ErrorCode> = {
+  Invalid: 'invalid_secret',
+  TooLarge: 'too_large',
+  VersionConflict: 'version_conflict',
+  NotFound: 'secret_not_found',
+  NoRoom: 'no_room',
+  ReadOnly: 'read_only',
+  Stale: 'device_stale',
+  Unreadable: 'secret_unreadable',
+  Unavailable: 'no_agents',
+};
+
+/** Works out each scope once, which suits many paths. With `standIn`, that right counts for any other. */
+export function checkByScope({ permissions }: Call, standIn?: Right): Check {
+  const scopes = new Map<string, Promise<Scope>>();
+  return async (device, right, path) => {
+    const key = `${right} ${device.key}`;
+    const scope = scopes.get(key) ?? permissions.scope(device, standIn ?? right);
+    scopes.set(key, scope);
+    return (await scope).covers(path);
+  };
+}
+
+export async function writeOne(call: Call, request: BatchChange): Promise<Written> {
+  const [outcome] = await writeAll(call, [request], (...question) => call.permissions.mayUse(...question));
+  if (!outcome || outcome instanceof ApiError) throw outcome;
+  return outcome;
+}
+
+/** Throws, with nothing written, if any request is malformed or forbidden. After that, each stands alone. */
+export async function writeAll(call: Call, requests: readonly BatchChange[], may: Check): Promise<Outcome[]> {
+  const outcomes = new Map<string, Outcome | undefined>();
+  const plans: Plan[] = [];
+  for (const request of requests) {
+    const step = await plan(call, request, may);
+    if (outcomes.has(request.path)) {
+      throw new ApiError('invalid_request', `${request.path} is in the batch twice. Combine the two.`);
+    }
+    outcomes.set(request.path, step instanceof ApiError ? step : undefined);
+    if (!(step instanceof ApiError)) plans.push(step);
+  }
+
+  for (const [device, group] of Map.groupBy(plans, (step) => step.device.key)) {
+    const changes = group.map(({ change }) => change);
+    const results = await call.vault.write(device, changes);
+    for (const [index, { path }] of changes.entries()) {
+      const result = results[index];
+      outcomes.set(path, result && toOutcome(call, device, path, result));
+    }
+  }
+  return Array.from(
+    outcomes,
+    ([path, outcome]) => outcome ?? new ApiError('write_failed', `${path}: no reply.`),
+  );
+}
+
+/** Also makes the audit line, since this is where the fate of each path is known. */
+export function toOutcome(call: Call, device: string, path: string, result: WriteResult): Outcome {
+  if (result.kind === 'refused') {
+    // The other thing that a write can fail to find is a key to remove, or a previous version.
+    const partMissing = result.reason === 'NotFound' && call.vault.locate(device, path).kind === 'found';
+    const code = partMissing ? 'key_not_found' : REFUSAL_CODES[result.reason];
+    call.audit({ device, path, outcome: code });
+    return new ApiError(code, result.message);
+  }
+  const { version, changed, keys, tokens, missed } = result;
+  call.audit({ device, path, version });
+  return { path, device, keys: keys.length, version, changed, tokens: [...tokens], missed: [...missed] };
+}
+
+async function plan(call: Call, request: BatchChange, may: Check): Promise<Plan | ApiError> {
+  const { path } = request;
+  const [first, second] = rightsFor(request);
+  const permitted = await filterAsync(
+    namedDevices(call),
+    async (device) => (await may(device, first, path)) || (!!second && may(device, second, path)),
+  );
+  const device = deviceToWrite(call, await requireSome(call, permitted, first, path), path);
+  const lookup = call.vault.locate(device.key, path);
+  const change = toChange(request, lookup.kind === 'found' ? showMetadata(lookup.secret.metadata) : {});
+
+  if (isMissing(lookup) && request.action === 'merge' && request.ifExists) {
+    call.audit({ device: device.key, path, outcome: 'secret_not_found' });
+    return notFound(path);
+  }
+  if (!second) return { device, change };
+  if (isMissing(lookup) && !(await may(device, 'create', path)))
+    throw call.permissions.forbidden('create', path);
+  if (await may(device, 'update', path)) return { device, change };
+  if (lookup.kind === 'found') throw call.permissions.forbidden('update', path);
+  // The token has the last word, in case another writer gets there first.
+  return { device, change: { ...change, expect: 'absent' } };
+}
+
+/** With two, the one that is needed depends on whether the path holds a secret. */
+function rightsFor(request: BatchChange): [Right] | ['update', 'create'] {
+  if (request.action === 'delete') return ['delete'];
+  if (request.action === 'rollback' || request.ifVersion !== undefined) return ['update'];
+  return request.ifAbsent ? ['create'] : ['update', 'create'];
+}
