@@ -1,0 +1,142 @@
+import { diffKeys, hasChanges } from '@hsm/api/backup/diff-keys';
+import type { Client } from '@hsm/api/rest/client';
+import type { SecretMetadata } from '@hsm/api/rest/secret-schemas';
+import { encodeValues } from '@hsm/api/rest/values';
+import { type Command, InvalidArgumentError } from 'commander';
+import { connect } from '../connection/session.ts';
+import { Failure } from '../failure.ts';
+import { collectValues, splitPair, type ValueSources } from '../input/collect-values.ts';
+import { count, note, say, some } from '../terminal/output.ts';
+import { printableLine } from '../terminal/printable.ts';
+import { withProgress } from '../terminal/progress.ts';
+import { isStructured, show } from '../terminal/show.ts';
+import { checkPath, type CommonOptions, defineCommand, pathArgument, repeatable } from './define-command.ts';
+import { readIfPresent } from './read-if-present.ts';
+import { markedKeys, reportWrite } from './report-write.ts';
+import type { SyncOptions } from './sync.ts';
+
+interface WriteOptions extends CommonOptions, ValueSources, SyncOptions {
+  readonly description?: string;
+  readonly label?: readonly string[];
+  readonly replace?: boolean;
+  readonly mustExist?: boolean;
+  readonly ifVersion?: string;
+  readonly dryRun?: boolean;
+  readonly diff?: boolean;
+}
+
+export function addCreateCommands(program: Command): void {
+  const create = defineCommand(program, {
+    name: 'create',
+    summary: 'Store a secret',
+    details: 'If the path already holds one, the keys given are set and its other keys stay.',
+    examples: [
+      'create orders/db --from-literal user=app --generate password --sync orders',
+      'create orders/app --from-env-file .env',
+      'create orders/tls --from-file tls.crt=cert.pem --from-file tls.key=key.pem',
+      'create orders/api --from-file token=- < token.txt',
+    ],
+  });
+  addWriteOptions(create)
+    .option('--replace', 'remove the keys that are not given')
+    .action((path: string, options: WriteOptions) => write(path, options));
+
+  const update = defineCommand(program, {
+    name: 'update',
+    summary: 'Set keys of a secret that already exists',
+    details: 'Its other keys stay. To remove them, use create --replace.',
+    examples: ['update orders/db --generate password=48', 'update orders/app --from-env-file .env --dry-run'],
+  });
+  addWriteOptions(update).action((path: string, options: WriteOptions) =>
+    write(path, { ...options, mustExist: true }),
+  );
+}
+
+function addWriteOptions(command: Command): Command {
+  return command
+    .addArgument(pathArgument())
+    .optionsGroup('Values (repeat and mix as needed; the file "-" is standard input):')
+    .option('--from-literal <key=value>', 'a value; other users and your shell history see it', repeatable)
+    .option(
+      '--from-file <[key=]file>',
+      "a file's exact bytes; without key=, the keys in a .env, .json or .yaml file",
+      repeatable,
+    )
+    .option('--from-env-file <file>', 'KEY=VALUE lines', repeatable)
+    .option('--from-json-file <file>', 'a flat JSON object', repeatable)
+    .option('--from-yaml-file <file>', 'a flat YAML mapping', repeatable)
+    .option('--generate <key[=length]>', 'random letters and digits, 32 unless you say', repeatable)
+    .option('--interactive', 'ask for keys and hidden values')
+    .option('--trim-newline', 'drop one final newline from each --from-file value')
+    .optionsGroup('Options:')
+    .option('--description <text>', 'what the secret is for')
+    .option('--label <name=value>', 'the labels of the secret and of its Secrets', repeatable)
+    .option('--if-version <version>', 'write only if this is still the current version')
+    .option('--dry-run', 'name the keys that would change, and change nothing')
+    .option('--diff', 'name the keys that change')
+    .option('--sync <namespace[/name]>', 'also make an HSMSecret, and wait until its Secret is current')
+    .option('--type <type>', "with --sync: the Secret's type, such as kubernetes.io/tls")
+    .option('--timeout <seconds>', 'with --sync: how long to wait', seconds, 60);
+}
+
+function seconds(text: string): number {
+  if (!/^\d+s?$/.test(text)) throw new InvalidArgumentError('Give a whole number of seconds.');
+  return Number.parseInt(text, 10);
+}
+
+async function write(path: string, options: WriteOptions): Promise<void> {
+  checkPath(path);
+  if (options.type !== undefined && options.sync === undefined)
+    throw new Failure('usage', '--type needs --sync.');
+  const metadata = metadataFrom(options);
+  const values = await collectValues(options);
+  if (values.size === 0 && !(metadata && options.mustExist)) {
+    throw new Failure('usage', 'Give at least one value: see --from-literal, --from-file and --generate.');
+  }
+
+  using session = await connect(options);
+  const { client } = session;
+  const sync =
+    options.sync === undefined
+      ? undefined
+      : await (await import('./sync.ts')).planSync(session, path, options.sync, options);
+  if (options.dryRun || options.diff) await preview(client, path, values, options);
+  if (options.dryRun) return note('Dry run: nothing was changed.');
+
+  const request = { binaryData: encodeValues(values), metadata, ifVersion: options.ifVersion };
+  const written = await withProgress(`Writing ${path}`, () =>
+    options.replace
+      ? client.replaceSecret(path, request)
+      : client.mergeSecret(path, { ...request, ifExists: options.mustExist }),
+  );
+  const what = some([...values.keys()]) || 'the metadata';
+  reportWrite(options.output, written, `Stored ${what} in ${path} (${count(written.keys, 'key')})`);
+  await sync?.(written);
+}
+
+function metadataFrom({ description, label }: WriteOptions): SecretMetadata | undefined {
+  if (description === undefined && !label) return undefined;
+  const labels = label?.map((spec): [string, string] => {
+    const [name, value] = splitPair(spec);
+    if (!name || value === undefined) throw new Failure('usage', '--label takes NAME=VALUE.');
+    return [name, value];
+  });
+  return { description, labels: labels && Object.fromEntries(labels) };
+}
+
+async function preview(
+  client: Client,
+  path: string,
+  values: ReadonlyMap<string, Uint8Array>,
+  options: WriteOptions,
+): Promise<void> {
+  const stored = await readIfPresent(client, path);
+  if (!stored && options.mustExist) {
+    throw new Failure('notFound', `There is no secret at ${path}. Store it with kubectl hsm create.`);
+  }
+  const before = stored?.data ?? new Map<string, Uint8Array>();
+  const diff = diffKeys(before, options.replace ? values : new Map([...before, ...values]));
+  const text = hasChanges(diff) ? markedKeys(diff).map(printableLine).join('\n') : 'No value differs.';
+  if (options.dryRun) show(options.output, { path, exists: Boolean(stored), ...diff }, () => say(text));
+  else (isStructured(options.output) ? note : say)(text);
+}

@@ -1,0 +1,69 @@
+import { pathProblem } from '@hsm/api/names';
+import { Argument, type Command, Option } from 'commander';
+import type { ConnectionOptions } from '../connection/session.ts';
+import { Failure } from '../failure.ts';
+import { OUTPUT_FORMATS, type OutputFormat } from '../terminal/show.ts';
+
+export interface CommonOptions extends ConnectionOptions {
+  readonly output: OutputFormat;
+}
+
+interface CommandSpec {
+  readonly name: string;
+  /** One line, for the list of commands. */
+  readonly summary: string;
+  readonly details?: string;
+  /** Each without the leading `kubectl hsm`. */
+  readonly examples?: readonly string[];
+  /** False for a command with no result that a program could use. */
+  readonly output?: false;
+}
+
+/** Adds a command that talks to the cluster, with the options that all of those share. */
+export function defineCommand(parent: Command, spec: CommandSpec): Command {
+  const command = parent
+    .command(spec.name)
+    .summary(spec.summary)
+    .description(`${spec.summary}. ${spec.details ?? ''}`.trim());
+  if (spec.output !== false) command.addOption(outputOption());
+  const connectionOptions = [
+    new Option('-n, --namespace <name>', "the operator's namespace").env('HSM_OPERATOR_NAMESPACE'),
+    new Option('--device <name>', 'the HSMDevice, when there are several'),
+    ...kubeconfigOptions(),
+    new Option('--service-account <namespace/name>', 'act as this ServiceAccount, with a short token'),
+    new Option('-v, --verbose', 'show each step and request'),
+  ];
+  for (const option of connectionOptions) command.addOption(option.helpGroup('Connection options:'));
+  if (spec.examples) {
+    const lines = spec.examples.map((example) => `  kubectl hsm ${example}`);
+    command.addHelpText('after', `\nExamples:\n${lines.join('\n')}`);
+  }
+  return command;
+}
+
+export function outputOption(): Option {
+  return new Option('-o, --output <format>', 'how to print the result')
+    .choices(OUTPUT_FORMATS)
+    .default('text');
+}
+
+export function kubeconfigOptions(): Option[] {
+  return [
+    new Option('--context <name>', 'the kubeconfig context'),
+    new Option('--kubeconfig <file>', 'the kubeconfig file'),
+  ];
+}
+
+export function pathArgument(): Argument {
+  return new Argument('<path>', "the secret's path on the token, such as orders/db");
+}
+
+/** For paths about to be written. Other tools may have stored odd ones, which can still be read. */
+export function checkPath(path: string): void {
+  const problem = pathProblem(path);
+  if (problem) throw new Failure('usage', `That path cannot be used: ${problem}.`);
+}
+
+export function repeatable(value: string, earlier: readonly string[] = []): string[] {
+  return [...earlier, value];
+}

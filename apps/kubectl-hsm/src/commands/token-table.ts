@@ -1,0 +1,57 @@
+import type { DeviceOverview, TokenOverview } from '@hsm/api/rest/device-schemas';
+import { note, say, table } from '../terminal/output.ts';
+
+/** The share of a token's room that is free, by its tighter limit. Unset when it has no known limit. */
+export function percentFree({ room }: TokenOverview): number | undefined {
+  const shares = [
+    [room?.usedObjects, room?.totalObjects],
+    [room?.usedBytes, room?.totalBytes],
+  ].flatMap(([used = 0, total = 0]) => (total > 0 ? [Math.max(0, 1 - used / total)] : []));
+  return shares.length > 0 ? Math.floor(100 * Math.min(...shares)) : undefined;
+}
+
+export function tokenState({ trust, state }: TokenOverview): string {
+  return { approved: state, waiting: 'Waiting', forgotten: 'Forgotten' }[trust];
+}
+
+/** One row for each token, then whatever is wrong with each. */
+export function printTokens(devices: readonly DeviceOverview[], { detailed = false } = {}): void {
+  if (devices.length === 0) return note('There is no HSMDevice that you may see. Run kubectl hsm doctor.');
+  const several = devices.length > 1 || detailed;
+  const rows = devices.flatMap(({ device, tokens }) =>
+    tokens.map((token) => [
+      ...(several ? [device] : []),
+      token.serial,
+      token.node,
+      tokenState(token),
+      token.role,
+      token.secrets,
+      roomLeft(token),
+      token.pinTries,
+      ...(detailed
+        ? [token.firmwareVersion, token.label, `${token.manufacturer} ${token.model}`.trim()]
+        : []),
+    ]),
+  );
+  const header = ['TOKEN', 'NODE', 'STATE', 'ROLE', 'SECRETS', 'ROOM LEFT', 'PIN TRIES'];
+  if (several) header.unshift('DEVICE');
+  if (detailed) header.push('FIRMWARE', 'LABEL', 'MODEL');
+  if (rows.length > 0) say(table([header, ...rows]));
+
+  const remarks = devices.flatMap(({ device, problem, tokens }) => {
+    const ofTokens = tokens.flatMap((token) => tokenRemarks(token).map((text) => `${token.serial}: ${text}`));
+    return ofTokens.length === 0 && problem ? [`${device}: ${problem.message}`] : ofTokens;
+  });
+  if (remarks.length > 0) say(`${rows.length > 0 ? '\n' : ''}${remarks.join('\n')}`);
+}
+
+function roomLeft(token: TokenOverview): string | undefined {
+  const percent = percentFree(token);
+  return percent === undefined ? token.room && 'unlimited' : `${percent}%`;
+}
+
+function tokenRemarks({ available, message, readOnlyReason, damage, warnings }: TokenOverview): string[] {
+  return [...new Set([available ? '' : message, readOnlyReason ?? '', ...damage, ...warnings])].filter(
+    Boolean,
+  );
+}

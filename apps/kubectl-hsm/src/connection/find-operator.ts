@@ -1,0 +1,86 @@
+import type { KubeClient } from '@hsm/runtime/kube/client';
+import { isKubeError } from '@hsm/runtime/kube/error';
+import { keyOf } from '@hsm/runtime/kube/kind';
+import { type Pod, pods, type Service, services } from '@hsm/runtime/kube/kinds';
+import { Failure } from '../failure.ts';
+
+export const APP_LABEL = 'app.kubernetes.io/name=hsm-secrets-operator';
+const USUAL_NAMESPACE = 'hsm-secrets-operator-system';
+const SERVICE_SUFFIX = '-api';
+
+export interface Operator {
+  readonly namespace: string;
+  /** The prefix of the chart's resource names. */
+  readonly fullname: string;
+  /** The Deployment, which is what an HSMSecret's `parentRef` names. */
+  readonly name: string;
+  readonly podSelector: string;
+}
+
+/**
+ * Finds the operator by its Service. It gets the user's token, and any tenant can label a Service,
+ * so a second match is never settled by guessing.
+ */
+export async function findOperator(kube: KubeClient, chosen: string | undefined): Promise<Operator> {
+  const search = async (namespace: string | undefined) => {
+    const found = await kube
+      .list(services, { namespace, labelSelector: APP_LABEL })
+      .catch((error: unknown) => {
+        throw namespace && isKubeError(error, 403) ? tunnelDenied(namespace) : error;
+      });
+    return { namespace, matches: found.filter(({ metadata }) => metadata.name.endsWith(SERVICE_SUFFIX)) };
+  };
+  const { namespace, matches } = await search(chosen || undefined).catch((error: unknown) => {
+    if (isKubeError(error, 403)) return search(USUAL_NAMESPACE);
+    throw error;
+  });
+
+  const [service, other] = matches;
+  if (!service) {
+    throw new Failure(
+      'unavailable',
+      namespace
+        ? `The operator is not in namespace ${namespace}. -n names the operator's namespace, not a secret's.`
+        : 'The operator is not installed in this cluster, or its API is turned off. Install its Helm chart.',
+    );
+  }
+  if (other) {
+    const names = matches.map(({ metadata }) => keyOf(metadata)).join(', ');
+    throw new Failure(
+      'usage',
+      `Several Services claim to be the operator: ${names}. Choose with -n NAMESPACE.`,
+    );
+  }
+  return operatorBehind(service);
+}
+
+function operatorBehind({ metadata, spec }: Service): Operator {
+  const fullname = metadata.name.slice(0, -SERVICE_SUFFIX.length);
+  const selector = Object.entries(spec?.selector ?? {}).map((label) => label.join('='));
+  return {
+    namespace: metadata.namespace,
+    fullname,
+    name: `${fullname}-controller-manager`,
+    podSelector: [APP_LABEL, 'control-plane=controller-manager', ...selector].join(','),
+  };
+}
+
+export function isPodReady({ metadata, status }: Pod): boolean {
+  const ready = status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True');
+  return ready === true && !metadata.deletionTimestamp;
+}
+
+export function operatorPods(kube: KubeClient, { namespace, podSelector }: Operator): Promise<Pod[]> {
+  return kube.list(pods, { namespace, labelSelector: podSelector }).catch((error: unknown) => {
+    throw isKubeError(error, 403) ? tunnelDenied(namespace) : error;
+  });
+}
+
+export function tunnelDenied(namespace: string): Failure {
+  return new Failure(
+    'denied',
+    `You may not open a tunnel to the operator in namespace ${namespace}. If it runs elsewhere, add -n NAMESPACE.\n` +
+      'Otherwise ask an administrator for:\n' +
+      `  kubectl -n ${namespace} create rolebinding NAME --role=hsm-secrets-operator-tunnel --user=YOU`,
+  );
+}

@@ -1,0 +1,67 @@
+import { ApiError, ApiUnreachable, type ErrorCode } from '@hsm/api/rest/api-error';
+import { KubeError } from '@hsm/runtime/kube/error';
+import { Failure, type FailureKind } from './failure.ts';
+
+const KIND_BY_STATUS: Partial<Record<number, FailureKind>> = {
+  400: 'usage',
+  401: 'denied',
+  403: 'denied',
+  404: 'notFound',
+  409: 'conflict',
+  413: 'usage',
+  422: 'usage',
+  503: 'unavailable',
+};
+
+const DOCTOR = 'Run kubectl hsm doctor to find the cause.';
+
+const NEXT_STEP: Partial<Record<ErrorCode, string>> = {
+  device_required: 'Add --device NAME. kubectl hsm devices lists them.',
+  ambiguous_path: 'Add --device NAME.',
+  device_not_found: 'kubectl hsm devices lists the devices that you may see.',
+  secret_not_found: 'kubectl hsm list shows the paths that you may see.',
+  route_not_found: 'The operator may be older than this plugin. Upgrade it.',
+  forbidden: 'kubectl hsm auth status shows who you are and what you may do.',
+  version_conflict: 'Look at it again, then repeat the command.',
+  no_agents: DOCTOR,
+  secret_unreadable: DOCTOR,
+  device_stale: 'kubectl hsm mirror status shows what each token holds.',
+  no_room: 'kubectl hsm status shows the room left.',
+};
+
+/** Turns anything that a command throws into an exit code and a message that says what to do next. */
+export function explain(error: unknown): Failure {
+  if (error instanceof Failure) return error;
+  if (error instanceof ApiError) {
+    const message = [error.message, NEXT_STEP[error.code]].filter(Boolean).join('\n');
+    return new Failure(KIND_BY_STATUS[error.status] ?? 'failed', message);
+  }
+  if (error instanceof ApiUnreachable) {
+    if (error.cause instanceof Failure || error.cause instanceof KubeError) return explain(error.cause);
+    const detail = error.cause instanceof Error ? ` (${error.cause.message})` : '';
+    return new Failure(
+      'unavailable',
+      `${error.message}${detail}\nIf this was a change, check whether it was made. ${DOCTOR}`,
+    );
+  }
+  if (error instanceof KubeError) {
+    return error.code === 401
+      ? new Failure('denied', 'The cluster does not accept your credentials. Sign in again.')
+      : new Failure(KIND_BY_STATUS[error.code] ?? 'failed', `Kubernetes refused ${error.message}`);
+  }
+  if (!(error instanceof Error)) return new Failure('failed', String(error));
+  // By name, so that the backup code is loaded only by the commands that use it.
+  if (error.name === 'BackupError') return new Failure('usage', error.message);
+  if (isNetworkFault(error)) {
+    const cause = error instanceof AggregateError ? String(error.errors[0]) : error.message;
+    return new Failure('unavailable', `The cluster cannot be reached: ${cause}\nSee kubectl cluster-info.`);
+  }
+  return new Failure('failed', error.message, { cause: error });
+}
+
+function isNetworkFault({ code = '', message }: NodeJS.ErrnoException): boolean {
+  return (
+    /^E(?:CONN|HOST|NET|NOTFOUND|AI_|TIMEDOUT|PIPE)|CERT|TLS|SSL/.test(code) ||
+    message.endsWith('did not answer')
+  );
+}
