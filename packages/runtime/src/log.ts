@@ -10,7 +10,7 @@ export function describeError(error: unknown): string {
 }
 
 /** One JSON object a line on standard output. Pass a fault as `{ error }`. */
-export function createLog(level: string): Log {
+export function createLog(level: string): Log & { level: string } {
   const flattenError = winston.format((info) =>
     info.error === undefined ? info : Object.assign(info, { error: describeError(info.error) }),
   );

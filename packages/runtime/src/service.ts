@@ -22,6 +22,9 @@ export async function runService(log: Log, serve: (signal: AbortSignal) => Promi
       setTimeout(() => fail(new Error('Work under way did not end in time')), DRAIN_DEADLINE_MS);
     });
   }
-  await serve(stopping.signal).catch(fail);
+  await serve(stopping.signal).catch((error: unknown) => {
+    // A start-up that was told to stop has not failed.
+    if (!stopping.signal.aborted || error !== stopping.signal.reason) fail(error);
+  });
   process.exit(0);
 }

@@ -4,6 +4,7 @@ import type { KubeClient } from '@hsm/runtime/kube/client';
 import { isKubeError } from '@hsm/runtime/kube/error';
 import { secrets } from '@hsm/runtime/kube/kinds';
 import type { Log } from '@hsm/runtime/log';
+import { untilAborted } from '@hsm/runtime/pause';
 import { WorkQueue, type RunResult } from '@hsm/runtime/queue';
 import type { Config } from '../config.ts';
 import { loadChecksumKey } from './checksum-key.ts';
@@ -66,7 +67,8 @@ export async function startPki(
   }
   await Promise.all(informers.map((informer) => informer.start(signal)));
   void queue.run(signal);
-  await first.promise;
+  const ready = Promise.all([checksumKey.promise, first.promise]);
+  await Promise.race([ready, untilAborted(signal).then(() => signal.throwIfAborted())]);
   return {
     checksumKey: await checksumKey.promise,
     identity: () => identity,
