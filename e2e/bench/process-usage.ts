@@ -1,0 +1,25 @@
+import { readdirSync, readFileSync } from 'node:fs';
+
+const TICKS_PER_SECOND = 100;
+const read = (pid: number | undefined, file: string) => readFileSync(`/proc/${pid}/${file}`, 'utf8');
+
+export function residentMiB(pid: number | undefined): number {
+  return Number(/VmRSS:\s*(\d+)/.exec(read(pid, 'status'))?.[1]) / 1024;
+}
+
+export function cpuSeconds(pid: number | undefined): number {
+  const [user, system] = read(pid, 'stat').split(') ')[1]?.split(' ').slice(11, 13) ?? [];
+  return (Number(user) + Number(system)) / TICKS_PER_SECOND;
+}
+
+export function openFiles(pid: number | undefined): number {
+  return readdirSync(`/proc/${pid}/fd`).length;
+}
+
+/** A process and its children. */
+export function family(pid: number | undefined): number[] {
+  return `${pid} ${read(pid, `task/${pid}/children`)}`.trim().split(' ').map(Number);
+}
+
+export const total = (pids: number[], measure: (pid: number) => number) =>
+  pids.reduce((sum, pid) => sum + measure(pid), 0);
