@@ -1,4 +1,3 @@
-import { ApiUnreachable } from '@hsm/api/rest/api-error';
 import { type Client, createClient, type Fetch } from '@hsm/api/rest/client';
 import type { Caller } from '@hsm/api/rest/device-schemas';
 
@@ -10,40 +9,38 @@ export type SessionState =
   | { readonly kind: 'signing-in' }
   | { readonly kind: 'active' | 'expired'; readonly caller: Caller };
 
-/** The signed-in user. Credentials live in this object and nowhere else, so a reload forgets them. */
+/** The signed-in user. The token lives in this object and nowhere else, so a reload forgets it. */
 export class Session {
   state: SessionState = { kind: 'signed-out' };
   onChange: (state: SessionState) => void = () => {};
   #token = '';
-  /** From `kubectl hsm ui`, which trades it once for a token and the next code. */
-  #code: string | undefined;
-  #renewal: Promise<boolean> | undefined;
 
   client(device?: string): Client {
     return createClient({ baseUrl: '', token: () => this.#token, device, fetch: this.#send });
   }
 
   async signInWithToken(token: string): Promise<void> {
-    if (!/^[\x21-\x7e]+$/.test(token)) throw new Error('That is not a token. Paste it alone, on one line.');
+    if (!/^[!-~]+$/.test(token)) throw new Error('That is not a token. Paste it alone, on one line.');
     const caller = await createClient({ baseUrl: '', token: () => token }).whoami();
     this.#token = token;
     this.#set({ kind: 'active', caller });
   }
 
+  /** `kubectl hsm ui` puts a code in the link, and its local proxy trades that once for a token. */
   async signInWithCode(code: string): Promise<void> {
-    this.#code = code;
-    this.#set({ kind: 'signing-in' });
+    if (this.state.kind === 'signed-out') this.#set({ kind: 'signing-in' });
     try {
-      if (!(await this.#renew())) throw new Error('This link has been used. Run kubectl hsm ui again.');
-      await this.signInWithToken(this.#token);
+      const response = await fetch('session', { method: 'POST', body: JSON.stringify({ code }) });
+      if (!response.ok)
+        throw new Error('This link has been used. kubectl hsm ui prints a new one each time.');
+      await this.signInWithToken(((await response.json()) as { token: string }).token);
     } catch (error) {
-      this.signOut((error as Error).message);
+      if (this.state.kind === 'signing-in') this.signOut((error as Error).message);
     }
   }
 
   signOut(notice?: string): void {
     this.#token = '';
-    this.#code = undefined;
     this.#set({ kind: 'signed-out', notice });
   }
 
@@ -53,44 +50,12 @@ export class Session {
   }
 
   readonly #send: Fetch = async (url, request) => {
-    const attempt = () =>
-      fetch(url, {
-        ...request,
-        headers: { ...request.headers, authorization: `Bearer ${this.#token}` },
-        signal: AbortSignal.timeout(request.method === 'GET' ? READ_TIMEOUT_MS : WRITE_TIMEOUT_MS),
-      });
     const used = this.#token;
-    let response = await attempt();
-    if (response.status === 401 && (used !== this.#token || (await this.#renew()))) {
-      response = await attempt();
-    }
-    if (response.status === 401 && this.state.kind === 'active') {
-      this.#code = undefined;
+    const signal = AbortSignal.timeout(request.method === 'GET' ? READ_TIMEOUT_MS : WRITE_TIMEOUT_MS);
+    const response = await fetch(url, { ...request, signal });
+    if (response.status === 401 && used === this.#token && this.state.kind === 'active') {
       this.#set({ ...this.state, kind: 'expired' });
     }
     return response;
   };
-
-  /** Requests that fail together share one renewal, since a code works once. */
-  #renew(): Promise<boolean> {
-    this.#renewal ??= this.#tradeCode().finally(() => (this.#renewal = undefined));
-    return this.#renewal;
-  }
-
-  async #tradeCode(): Promise<boolean> {
-    if (this.#code === undefined) return false;
-    const response = await fetch('session', {
-      method: 'POST',
-      headers: { 'content-type': 'application/json' },
-      body: JSON.stringify({ code: this.#code }),
-    }).catch((cause: unknown) => {
-      throw new ApiUnreachable('kubectl hsm ui is no longer running.', { cause });
-    });
-    if (!response.ok) return false;
-    const { token, code } = (await response.json()) as { token: string; code: string };
-    if (this.state.kind === 'signed-out') return false;
-    this.#token = token;
-    this.#code = code;
-    return true;
-  }
 }

@@ -73,6 +73,10 @@ export function addRoute(app: FastifyInstance, route: Route, services: Services)
       if (!route.open) trailOf(request).user = await authenticate(request, services);
     },
     async preValidation(request) {
+      // A condition sent where nothing reads it must not be passed over.
+      if (!route.body && request.body !== undefined) {
+        throw new ApiError('invalid_request', 'This route takes no body.');
+      }
       request.body ??= {};
     },
     async handler(request, reply) {

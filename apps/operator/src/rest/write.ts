@@ -104,6 +104,8 @@ async function plan(call: Call, request: BatchChange, may: Check): Promise<Plan 
     call.audit({ device: device.key, path, outcome: 'secret_not_found' });
     return notFound(path);
   }
+  const emptied = lookup.kind === 'found' && removesEveryKey(change, lookup.secret.keys);
+  if (emptied && !(await may(device, 'delete', path))) throw call.permissions.forbidden('delete', path);
   if (!second) return { device, change };
   if (isMissing(lookup) && !(await may(device, 'create', path)))
     throw call.permissions.forbidden('create', path);
@@ -111,6 +113,11 @@ async function plan(call: Call, request: BatchChange, may: Check): Promise<Plan 
   if (lookup.kind === 'found') throw call.permissions.forbidden('update', path);
   // The token has the last word, in case another writer gets there first.
   return { device, change: { ...change, expect: 'absent' } };
+}
+
+function removesEveryKey({ action }: Change, keys: readonly string[]): boolean {
+  if (action.kind !== 'put' || action.data.size > 0) return false;
+  return new Set(keys).isSubsetOf(new Set(action.removeKeys));
 }
 
 /** With two, the one that is needed depends on whether the path holds a secret. */
