@@ -1,10 +1,10 @@
-import { Command } from 'commander';
+import { Command, Help } from 'commander';
 import manifest from '../package.json' with { type: 'json' };
 import { addAuthCommands } from './commands/auth.ts';
 import { addBackupCommand } from './commands/backup.ts';
 import { addCompletionCommands } from './commands/completion.ts';
 import { addCreateCommands } from './commands/create.ts';
-import { outputOption } from './commands/define-command.ts';
+import { CONNECTION_HEADING, outputOption } from './commands/define-command.ts';
 import { addDeleteCommand } from './commands/delete.ts';
 import { addDevicesCommands } from './commands/devices.ts';
 import { addDoctorCommand } from './commands/doctor.ts';
@@ -47,6 +47,11 @@ Exit codes:
   0 done   1 failed   2 bad usage or input   3 not found
   4 not allowed   5 operator or token out of reach   6 conflict`;
 
+const connectionOptionsLast: Help['groupItems'] = (...items) => {
+  const rank = ([heading]: readonly [string, unknown]) => Number(heading === CONNECTION_HEADING);
+  return new Map([...new Help().groupItems(...items)].sort((one, other) => rank(one) - rank(other)));
+};
+
 export function createProgram(): Command {
   const program = new Command('kubectl hsm')
     .description('Keep secrets on an HSM, and sync them to Kubernetes Secrets.')
@@ -56,6 +61,7 @@ export function createProgram(): Command {
     .exitOverride()
     .showHelpAfterError('Add --help to see the usage.')
     .configureOutput({ outputError: (message, write) => write(printable(withoutArguments(message))) })
+    .configureHelp({ subcommandTerm: (command) => command.name(), groupItems: connectionOptionsLast })
     .addHelpText('after', EPILOGUE);
   for (const [heading, additions] of Object.entries(GROUPS)) {
     program.commandsGroup(heading);

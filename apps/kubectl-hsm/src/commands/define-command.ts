@@ -8,6 +8,8 @@ export interface CommonOptions extends ConnectionOptions {
   readonly output: OutputFormat;
 }
 
+export const CONNECTION_HEADING = 'Connection options:';
+
 interface CommandSpec {
   readonly name: string;
   /** One line, for the list of commands. */
@@ -33,7 +35,7 @@ export function defineCommand(parent: Command, spec: CommandSpec): Command {
     new Option('--service-account <namespace/name>', 'act as this ServiceAccount, with a short token'),
     new Option('-v, --verbose', 'show each step and request'),
   ];
-  for (const option of connectionOptions) command.addOption(option.helpGroup('Connection options:'));
+  for (const option of connectionOptions) command.addOption(option.helpGroup(CONNECTION_HEADING));
   if (spec.examples) {
     const lines = spec.examples.map((example) => `  kubectl hsm ${example}`);
     command.addHelpText('after', `\nExamples:\n${lines.join('\n')}`);
