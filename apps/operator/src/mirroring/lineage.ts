@@ -34,6 +34,9 @@ export const covers = (summary: Summary, version: Version): boolean =>
     ({ writer, clock }) => writer === version.writer && clock >= version.clock,
   );
 
+const shareHistory = (a: Summary, b: Summary) =>
+  a.ancestors.some(({ writer }) => b.ancestors.some((other) => other.writer === writer));
+
 /** What a new version lists as ancestors in order to replace `held` wherever it is found. */
 export function lineageOf({ summary, stamp }: Held): Version[] {
   if (stamp.kind === 'sealed') return [versionOf(summary), ...summary.ancestors];
@@ -51,8 +54,8 @@ export function replaces(newest: Held, other: Held): boolean {
       other.stamp.kind === 'plain' && !other.summary.fault && plainReplaces(newest, newest.stamp, other.stamp)
     );
   }
-  // Tombstones are dropped in time, so a later secret need not descend from one.
-  if (other.summary.deleted) return true;
+  // Tombstones are dropped in time, so a secret made afresh need not descend from one.
+  if (other.summary.deleted && !shareHistory(newest.summary, other.summary)) return true;
   if (other.stamp.kind === 'sealed') return covers(newest.summary, other.stamp);
 
   const { content, time } = other.stamp;

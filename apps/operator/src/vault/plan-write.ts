@@ -94,13 +94,14 @@ function outrankingMark({ newest, delivered }: View, { serial }: Token): Version
   return { clock: Math.max(Date.now(), ...known.map(timeOf)), writer: originOf(serial) };
 }
 
-/** The copies that a write may go on to overwrite: never a conflict's loser, nor one that it did not build on. */
+/** The copies that a write may go on to overwrite: never a conflict's loser, nor data that it did not see. */
 function superseded(view: View, { token, held }: Standing, isBehind: boolean, isDelete: boolean): Version[] {
-  const { standings } = view;
+  const { newest, standings } = view;
   if (standings.length === 1) return [];
-  const replaced = isBehind
-    ? [held]
-    : standings.map((each) => (each.state === 'conflicting' ? undefined : each.held));
+  const replaced =
+    isBehind && !newest?.summary.deleted
+      ? [held]
+      : standings.map((each) => (each.state === 'conflicting' ? undefined : each.held));
   const versions = replaced
     .flatMap((each) => (each ? lineageOf(each) : []))
     .filter((version) => !held || !covers(held.summary, version));
