@@ -1,4 +1,4 @@
-import { ApiError } from '@hsm/api/rest/api-error';
+import { hasCode } from '@hsm/api/rest/api-error';
 import type { Client } from '@hsm/api/rest/client';
 import { decodeValues } from '@hsm/api/rest/values';
 
@@ -14,7 +14,7 @@ export async function readIfPresent(client: Client, path: string): Promise<Store
     const { version, data } = await client.readSecret(path);
     return { version, data: decodeValues(data) };
   } catch (error) {
-    if (error instanceof ApiError && error.code === 'secret_not_found') return undefined;
+    if (hasCode(error, 'secret_not_found')) return undefined;
     throw error;
   }
 }

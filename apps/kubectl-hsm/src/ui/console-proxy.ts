@@ -37,8 +37,10 @@ export class ConsoleProxy {
   }
 
   /** An address that signs in one tab, once. */
-  newLink(onUse?: () => void): string {
-    return `http://${this.#host}/web/#code=${this.#newCode(onUse)}`;
+  newLink(onUse = () => {}): string {
+    const code = randomSecret();
+    this.#codes.set(code, onUse);
+    return `http://${this.#host}/web/#code=${code}`;
   }
 
   [Symbol.dispose](): void {
@@ -47,12 +49,6 @@ export class ConsoleProxy {
 
   get #host(): string {
     return `${HOST}:${(this.#server.address() as AddressInfo).port}`;
-  }
-
-  #newCode(onUse = () => {}): string {
-    const code = randomSecret();
-    this.#codes.set(code, onUse);
-    return code;
   }
 
   async #handle(request: IncomingMessage, response: ServerResponse): Promise<void> {
@@ -78,7 +74,7 @@ export class ConsoleProxy {
     const code = codeIn(body);
     this.#codes.get(code)?.();
     if (this.#codes.delete(code)) {
-      answer(response, 200, { token: this.#sessionToken, code: this.#newCode() });
+      answer(response, 200, { token: this.#sessionToken });
     } else {
       refuse(response, 401, 'INVALID_TOKEN', 'This link was used. kubectl hsm ui has printed another.');
     }
