@@ -98,7 +98,7 @@ test.each(['softhsm', 'pico', 'smartcard-hsm'])('a %s behaves as a map, through 
   ),
 );
 
-test('any entry fits a page and decodes as it was', () => {
+test('any entry fits a page and decodes as it was', async () => {
   const version = fc.record(
     { clock: fc.nat({ max: 2 ** 31 - 1 }), writer: fc.nat(70) },
     { noNullPrototype: true },
@@ -114,7 +114,7 @@ test('any entry fits a page and decodes as it was', () => {
     createdAt: '',
     source: '',
   };
-  fc.assert(
+  await fc.assert(
     fc.property(
       path,
       version,
@@ -160,7 +160,7 @@ test('the page decoder gives a page or nothing for any bytes', async () => {
     for (const [at, byte] of edits) bytes[at] = byte;
     return bytes;
   });
-  fc.assert(
+  await fc.assert(
     fc.property(fc.oneof(fc.uint8Array({ maxLength: 1900, size: 'max' }), mutated), (bytes) => {
       for (const entry of decodePage(bytes)?.entries ?? []) {
         const { revision } = decodeRevision(entry, () => Buffer.from(bytes));

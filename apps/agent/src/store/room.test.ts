@@ -54,7 +54,7 @@ describe('a Pico', () => {
     }
     expectWithinPicoLimits(card);
     // The rest split a page or reclaim room.
-    expect(calls.filter((count) => count <= 2).length).toBeGreaterThan(1850);
+    expect(calls.filter((count) => count <= 2).length).toBeGreaterThan(1950);
     expect(Object.keys(liveSecrets(await openStore(card.clone())))).toHaveLength(1000);
   });
 

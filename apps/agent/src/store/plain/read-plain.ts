@@ -1,8 +1,8 @@
 import { Metadata } from '@hsm/protocol/secret';
+import { isSyncDeleted, syncVersion } from '@hsm/protocol/sync-labels';
 import type { DataObject } from '../../card/card.ts';
 import type { Revision } from '../revision.ts';
 import { parseMetadataJson } from './metadata-json.ts';
-import { isSyncDeleted, syncVersion } from './sync-labels.ts';
 
 export const METADATA_SUFFIX = '/_metadata';
 /** The key that is stored under the path alone. */

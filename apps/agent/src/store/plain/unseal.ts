@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { SYNC_TIMESTAMP, SYNC_VERSION, withoutSyncLabels } from '@hsm/protocol/sync-labels';
 import type { DataObject } from '../../card/card.ts';
 import type { Contents } from '../contents.ts';
 import type { Revision } from '../revision.ts';
@@ -9,7 +10,6 @@ import { fits, plainLimits, plus } from '../write/budget.ts';
 import { objectsCost } from '../write/layout.ts';
 import { formatMetadataJson } from './metadata-json.ts';
 import { BARE_KEY, METADATA_SUFFIX, readPlain } from './read-plain.ts';
-import { SYNC_TIMESTAMP, SYNC_VERSION, withoutSyncLabels } from './sync-labels.ts';
 
 type PlainObject = DataObject & { readonly value: Buffer };
 

@@ -7,8 +7,8 @@ import {
   type Refused,
   type Version,
 } from '@hsm/protocol/secret';
+import { syncTimestamp, withoutSyncLabels } from '@hsm/protocol/sync-labels';
 import type { PathState } from '../contents.ts';
-import { syncTimestamp, withoutSyncLabels } from '../plain/sync-labels.ts';
 import { compareVersions, sameContent, type Content, type Revision } from '../revision.ts';
 import { checkMutation, checkSize, refuse } from './check-mutation.ts';
 

@@ -66,12 +66,13 @@ export function planTidy(layout: Layout): Stage | undefined {
   return simulate(layout, packPages(rewrites, [], USUAL_FILL));
 }
 
-/** In order of what they cost: card writes first, then previous versions. */
+/** Cheapest first, in wear on the card and in previous versions lost. A changed secret's own goes last. */
 function* attempts(pages: number): Generator<Attempt> {
   yield { fill: USUAL_FILL, shed: 'none', reclaim: 0 };
   yield { fill: 1, shed: 'none', reclaim: 0 };
-  yield { fill: 1, shed: 'none', reclaim: 2 };
-  for (const reclaim of [0, 1, 2, FEW_PAGES]) yield { fill: 1, shed: 'others', reclaim };
+  yield { fill: 1, shed: 'others', reclaim: 0 };
+  yield { fill: 1, shed: 'none', reclaim: FEW_PAGES };
+  for (const reclaim of [1, 2, FEW_PAGES]) yield { fill: 1, shed: 'others', reclaim };
   yield { fill: 1, shed: 'all', reclaim: 0 };
   for (let reclaim = 1; reclaim < 2 * pages; reclaim *= 2) {
     if (reclaim > FEW_PAGES) yield { fill: 1, shed: 'others', reclaim };

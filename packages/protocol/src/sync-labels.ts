@@ -1,10 +1,11 @@
-import type { Metadata } from '@hsm/protocol/secret';
+import type { Metadata } from './secret.ts';
 
 // The predecessor keeps its bookkeeping among a secret's labels.
 export const SYNC_VERSION = 'sync.version';
 export const SYNC_TIMESTAMP = 'sync.timestamp';
+export const SYNC_SOURCE = 'sync.source';
 const SYNC_DELETED = 'sync.deleted';
-const SYNC_LABELS = new Set([SYNC_VERSION, SYNC_TIMESTAMP, SYNC_DELETED, 'sync.source']);
+const SYNC_LABELS = new Set([SYNC_VERSION, SYNC_TIMESTAMP, SYNC_DELETED, SYNC_SOURCE]);
 
 /** Fifteen digits leave room to count on from any version without losing precision. */
 export function syncVersion({ labels }: Metadata): number {
