@@ -67,7 +67,7 @@ function Console({ session, caller, expired }: { session: Session; caller: Calle
           </a>
         </nav>
         <span class="user wide-only" title={caller.user}>
-          {caller.user.replace('system:serviceaccount:', '')}
+          {caller.user.replace(/^system:serviceaccount:[^:]+:/, '')}
         </span>
         <button onClick={() => session.signOut()}>Sign out</button>
       </header>

@@ -70,9 +70,11 @@ export function DraftEditor({ draft, onChange, existing = [] }: Props) {
         <button type="button" onClick={() => setRows([...draft.rows, newRow()])}>
           Add a key
         </button>
-        <button type="button" onClick={() => onChange({ ...draft, env: draft.env ?? '' })}>
-          Paste a .env
-        </button>
+        {draft.env === undefined && (
+          <button type="button" onClick={() => onChange({ rows: settle(draft), env: '' })}>
+            Paste a .env
+          </button>
+        )}
       </div>
     </>
   );

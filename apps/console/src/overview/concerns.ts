@@ -3,11 +3,9 @@ import { count } from '../wording.ts';
 
 export const NEARLY_FULL = 0.85;
 
-/** The share of the scarcer of objects and bytes that is in use; unset if neither has a known limit. */
+/** The share of a token's room that is in use; unset if it has no known limit. */
 export function fullness({ room }: TokenOverview): number | undefined {
-  if (!room || (room.totalBytes === 0 && room.totalObjects === 0)) return undefined;
-  const share = (used: number, total: number) => (total === 0 ? 0 : Math.min(1, used / total));
-  return Math.max(share(room.usedBytes, room.totalBytes), share(room.usedObjects, room.totalObjects));
+  return room?.totalBytes ? Math.min(1, room.usedBytes / room.totalBytes) : undefined;
 }
 
 /** One short line for each thing that a person should look at. */

@@ -90,11 +90,20 @@ function Room({ token }: { token: TokenOverview }) {
   if (!token.room) return null;
   const used = fullness(token);
   return (
-    <div class="room">
-      <meter aria-label="Room used" value={used ?? 0} low={NEARLY_FULL} high={0.97} optimum={0} />
+    <div>
+      {used !== undefined && (
+        <div
+          class={used >= NEARLY_FULL ? 'bar warn' : 'bar'}
+          role="meter"
+          aria-label="Room used"
+          aria-valuenow={Math.ceil(used * 100)}
+        >
+          <div style={{ width: `${used * 100}%` }} />
+        </div>
+      )}
       <div class="row hint">
         <span class="grow">{size(token.room.usedBytes)} used</span>
-        {used === undefined ? 'No known limit' : `${Math.floor((1 - used) * 100)}% of room left`}
+        {used === undefined ? 'No known limit' : `${100 - Math.ceil(used * 100)}% of room left`}
       </div>
     </div>
   );

@@ -16,12 +16,14 @@ export function Copies({ secret }: { secret: SecretDetails }) {
   const mayChoose = (secret.conflict || !!secret.problem) && caller.rights.includes('manageTokens');
   return (
     <section class="card" aria-label="Tokens">
-      <h3>Tokens</h3>
+      <h2 class="minor">Tokens</h2>
       <ul class="rows">
         {secret.copies.map(({ token, node, online, state, version }) => (
-          <li key={token} class="row">
-            <span class="name">{token}</span>
-            <span class="hint grow">{online ? node : `${node}, absent`}</span>
+          <li key={token} class="row unbroken">
+            <span class="row baseline grow">
+              <span class="name">{token}</span>
+              <span class="hint">{online ? node : `${node}, absent`}</span>
+            </span>
             <Badge tone={STATES[state][0]}>{STATES[state][1]}</Badge>
             {mayChoose && online && version && (
               <DialogButton label="Keep" about={`the copy on ${token}`} class="quiet">

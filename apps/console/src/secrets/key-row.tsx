@@ -1,7 +1,7 @@
 import type { SecretDetails } from '@hsm/api/rest/secret-schemas';
 import { decodeValues } from '@hsm/api/rest/values';
 import { useEffect, useState } from 'preact/hooks';
-import { KeysDialog, RemoveKeyDialog } from '../editing/edit-dialogs.tsx';
+import { RemoveKeyDialog } from '../editing/edit-dialogs.tsx';
 import { useApi } from '../session/use-api.ts';
 import { DialogButton } from '../widgets/dialog.tsx';
 import { Failure } from '../widgets/notice.tsx';
@@ -12,7 +12,15 @@ const REVEAL_MS = 30_000;
 
 type Bytes = Uint8Array<ArrayBuffer>;
 
-export function KeyRow({ secret, name }: { secret: SecretDetails; name: string }) {
+export function KeyRow({
+  secret,
+  name,
+  onEdit,
+}: {
+  secret: SecretDetails;
+  name: string;
+  onEdit: () => void;
+}) {
   const { client, announce, paused } = useApi();
   const [value, setValue] = useState<Bytes>();
   const action = useAction();
@@ -54,9 +62,9 @@ export function KeyRow({ secret, name }: { secret: SecretDetails; name: string }
           )}
           {secret.rights.includes('update') && (
             <>
-              <DialogButton label="Edit" about={name} class="quiet">
-                {(close) => <KeysDialog secret={secret} only={name} onClose={close} />}
-              </DialogButton>
+              <button class="quiet" aria-label={`Edit ${name}`} onClick={onEdit}>
+                Edit
+              </button>
               {secret.keys.length > 1 && (
                 <DialogButton label="Remove" about={name} class="quiet risky">
                   {(close) => <RemoveKeyDialog secret={secret} name={name} onClose={close} />}

@@ -1,8 +1,7 @@
 import type { SecretDetails } from '@hsm/api/rest/secret-schemas';
-import { Fragment } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
 import { DeleteDialog } from '../editing/delete-dialog.tsx';
-import { DescriptionDialog, KeysDialog } from '../editing/edit-dialogs.tsx';
+import { DescriptionDialog } from '../editing/edit-dialogs.tsx';
 import { type SecretAddress, SECRETS_LINK } from '../route.ts';
 import { useApi } from '../session/use-api.ts';
 import { useLive } from '../session/use-live.ts';
@@ -12,7 +11,7 @@ import { Notice } from '../widgets/notice.tsx';
 import { Time } from '../widgets/time.tsx';
 import { Copies } from './copies.tsx';
 import { History } from './history.tsx';
-import { KeyRow } from './key-row.tsx';
+import { Keys } from './keys.tsx';
 import { UsedBy } from './used-by.tsx';
 
 export function SecretPane({ path, device }: SecretAddress) {
@@ -28,9 +27,9 @@ export function SecretPane({ path, device }: SecretAddress) {
         All secrets
       </a>
       <div class="row">
-        <h2 ref={heading} class="name title grow" tabIndex={-1}>
+        <h1 ref={heading} class="name title grow" tabIndex={-1}>
           {path}
-        </h2>
+        </h1>
         {secret?.rights.includes('update') && (
           <DialogButton label="Edit description">
             {(close) => <DescriptionDialog secret={secret} onClose={close} />}
@@ -50,7 +49,10 @@ export function SecretPane({ path, device }: SecretAddress) {
 
 function Details({ secret }: { secret: SecretDetails }) {
   const { description, labels = {}, source, format } = secret.metadata;
-  const facts = Object.entries({ Version: secret.version, Source: source, Format: format });
+  const facts = [
+    ...Object.entries({ Version: secret.version, Source: source, Format: format }),
+    ...Object.entries(labels),
+  ].filter(([, value]) => value);
   return (
     <>
       {description && <p class="description">{description}</p>}
@@ -63,15 +65,11 @@ function Details({ secret }: { secret: SecretDetails }) {
             </dd>
           </div>
         )}
-        {[...facts, ...Object.entries(labels)].map(([name, value]) => (
-          <Fragment key={name}>
-            {value && (
-              <div>
-                <dt>{name}</dt>
-                <dd>{value}</dd>
-              </div>
-            )}
-          </Fragment>
+        {facts.map(([name, value], index) => (
+          <div key={index}>
+            <dt>{name}</dt>
+            <dd>{value}</dd>
+          </div>
         ))}
       </dl>
       {secret.problem && <Notice tone="bad">{secret.problem}</Notice>}
@@ -80,28 +78,11 @@ function Details({ secret }: { secret: SecretDetails }) {
           Tokens were changed apart. Both copies are kept until you choose one below.
         </Notice>
       )}
-      <section class="card" aria-label="Keys">
-        <div class="row">
-          <h3 class="grow">Keys</h3>
-          {!secret.problem && !secret.rights.includes('read') && (
-            <span class="hint">Your role shows names, not values</span>
-          )}
-          {secret.rights.includes('update') && (
-            <DialogButton label="Add keys">
-              {(close) => <KeysDialog secret={secret} onClose={close} />}
-            </DialogButton>
-          )}
-        </div>
-        <ul class="rows">
-          {secret.keys.map((name) => (
-            <KeyRow key={name} secret={secret} name={name} />
-          ))}
-        </ul>
-      </section>
+      <Keys secret={secret} />
       <div class="columns">
         <Copies secret={secret} />
         <section class="card" aria-label="Used by">
-          <h3>Used by</h3>
+          <h2 class="minor">Used by</h2>
           <UsedBy secret={secret} />
         </section>
       </div>

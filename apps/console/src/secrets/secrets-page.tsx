@@ -71,7 +71,7 @@ export function SecretsPage({ selected }: { selected: SecretAddress | undefined 
         {selected ? (
           <SecretPane key={secretLink(selected)} {...selected} />
         ) : (
-          <Empty title="Choose a secret">Values stay on the token until you reveal or copy one.</Empty>
+          <Empty title="Choose a secret">A value is fetched only when you reveal or copy it.</Empty>
         )}
       </div>
     </div>

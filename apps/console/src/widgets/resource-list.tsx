@@ -8,11 +8,13 @@ export function ResourceList({ resources }: { resources: readonly ResourceState[
     <ul class="rows">
       {resources.slice(0, SHOWN).map(({ kind, namespace, name, secretName, ready, reason, message }) => (
         <li key={`${kind}/${namespace}/${name}`}>
-          <div class="row">
-            <span class="name">{namespace ? `${namespace}/${name}` : name}</span>
-            <span class="hint grow">
-              {kind}
-              {secretName && `, Secret ${secretName}`}
+          <div class="row unbroken">
+            <span class="row baseline grow">
+              <span class="name">{namespace ? `${namespace}/${name}` : name}</span>
+              <span class="hint">
+                {kind}
+                {secretName && `, Secret ${secretName}`}
+              </span>
             </span>
             <Badge tone={ready ? 'good' : 'bad'}>{ready ? 'Ready' : reason}</Badge>
           </div>
