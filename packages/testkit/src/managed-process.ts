@@ -12,6 +12,7 @@ export interface ProcessSpec {
   logFile: string;
   /** Throws or returns `false` until the program can be used. */
   probe: () => unknown;
+  startTimeoutMs?: number;
   /** Told when it becomes usable and when it ends. `start`, `stop` and `kill` wait for it. */
   report?: (isUp: boolean) => Promise<void>;
 }
@@ -53,7 +54,10 @@ export class ManagedProcess {
     const ended = new AbortController();
     void this.#exit.then(({ code, signal }) => ended.abort(new Error(`It ended with ${signal ?? code}`)));
     try {
-      await eventually(this.#spec.probe, { timeoutMs: 150_000, signal: ended.signal });
+      await eventually(this.#spec.probe, {
+        timeoutMs: this.#spec.startTimeoutMs ?? 150_000,
+        signal: ended.signal,
+      });
     } catch (error) {
       const name = basename(this.#spec.logFile, '.log');
       throw new Error(`${name} did not start. Its log ends:\n${this.logs().slice(-3000)}`, { cause: error });

@@ -5,7 +5,6 @@ import {
   SubjectAlternativeNameExtension,
   X509CertificateGenerator,
 } from '@peculiar/x509';
-import { LOOPBACK } from '../ports.ts';
 
 export interface Certificate {
   cert: string;
@@ -20,8 +19,8 @@ export interface Subject {
 const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
 const NAME = 'CN=control-plane';
 
-/** One self-signed certificate that serves on loopback and signs users' certificates. */
-export async function createAuthority() {
+/** One self-signed certificate that serves on these addresses and signs users' certificates. */
+export async function createAuthority(addresses: readonly string[]) {
   const generateKeys = () => crypto.subtle.generateKey(ALGORITHM, true, ['sign', 'verify']);
   const ownKeys = await generateKeys();
   const sign = async (
@@ -46,7 +45,7 @@ export async function createAuthority() {
       subject: NAME,
       extensions: [
         new BasicConstraintsExtension(true),
-        new SubjectAlternativeNameExtension([{ type: 'ip', value: LOOPBACK }]),
+        new SubjectAlternativeNameExtension(addresses.map((value) => ({ type: 'ip', value }))),
       ],
     }),
     issue: async ({ user, groups = [] }: Subject) =>

@@ -17,6 +17,8 @@ export interface ControlPlaneOptions {
   dir?: string;
   /** Files or folders to apply first. CRDs belong here: the garbage collector takes 30 s to notice a later one. */
   manifests?: readonly string[];
+  /** For a cluster with real kubelets: the address at which they reach it. Every controller then runs. */
+  clusterAddress?: string;
 }
 
 export interface ControlPlane extends AsyncDisposable {
@@ -44,6 +46,9 @@ export type KubeconfigUser = ({ token: string } | { certificate: Subject }) & {
   server?: string;
 };
 
+const SERVICE_NETWORK = '10.96.0';
+const CONTROLLERS_WITHOUT_NODES = 'garbagecollector,namespace,serviceaccount,clusterrole-aggregation';
+
 /** Starts real etcd, kube-apiserver and kube-controller-manager on free loopback ports. */
 export async function startControlPlane(options: ControlPlaneOptions = {}): Promise<ControlPlane> {
   await using cleanup = new AsyncDisposableStack();
@@ -59,10 +64,11 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
 
   const ports = cleanup.adopt(new Ports(), (held) => held.release());
   const port = await ports.reserve();
-  const url = `https://${LOOPBACK}:${port}`;
+  const address = options.clusterAddress ?? LOOPBACK;
+  const url = `https://${address}:${port}`;
   const etcdUrl = `http://${LOOPBACK}:${await ports.reserve()}`;
   const peerUrl = `http://${LOOPBACK}:${await ports.reserve()}`;
-  const { certificate, issue } = await createAuthority();
+  const { certificate, issue } = await createAuthority([address, `${SERVICE_NETWORK}.1`]);
   const certFile = await save('tls.crt', certificate.cert);
   const keyFile = await save('tls.key', certificate.key);
   const token = randomUUID();
@@ -78,8 +84,8 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
   const dispatcher = cleanup.adopt(new Agent({ connect: { ca: certificate.cert } }), (agent) =>
     agent.destroy(),
   );
-  const answers = (address: string) => async () => {
-    const reply = await request(address, { dispatcher, headers: { authorization: `Bearer ${token}` } });
+  const answers = (probeUrl: string) => async () => {
+    const reply = await request(probeUrl, { dispatcher, headers: { authorization: `Bearer ${token}` } });
     await reply.body.dump();
     return reply.statusCode === 200;
   };
@@ -115,10 +121,10 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
     'kube-apiserver',
     {
       'etcd-servers': etcdUrl,
-      'bind-address': LOOPBACK,
-      'advertise-address': LOOPBACK,
+      'bind-address': address,
+      'advertise-address': address,
       'secure-port': port,
-      'endpoint-reconciler-type': 'none',
+      'endpoint-reconciler-type': options.clusterAddress ? 'lease' : 'none',
       'tls-cert-file': certFile,
       'client-ca-file': certFile,
       'tls-private-key-file': keyFile,
@@ -127,8 +133,10 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
       'allow-privileged': true,
       // Strict clusters, OpenShift among them, check who may set an owner reference.
       'enable-admission-plugins': 'OwnerReferencesPermissionEnforcement',
+      'kubelet-client-certificate': certFile,
+      'kubelet-client-key': keyFile,
       'kubelet-preferred-address-types': 'InternalIP',
-      'service-cluster-ip-range': '10.96.0.0/24',
+      'service-cluster-ip-range': `${SERVICE_NETWORK}.0/24`,
       'service-account-issuer': url,
       'service-account-key-file': keyFile,
       'service-account-signing-key-file': keyFile,
@@ -147,7 +155,9 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
       kubeconfig: kubeconfigPath,
       'secure-port': 0,
       'leader-elect': false,
-      controllers: 'garbagecollector,namespace,serviceaccount,clusterrole-aggregation',
+      controllers: options.clusterAddress ? '*' : CONTROLLERS_WITHOUT_NODES,
+      'root-ca-file': certFile,
+      'flex-volume-plugin-dir': join(state, 'volume-plugins'),
       'kube-api-qps': 500,
       'kube-api-burst': 1000,
     },

@@ -1,0 +1,44 @@
+import { spawn } from 'node:child_process';
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { afterAll, expect, test } from '@jest/globals';
+import { eventually } from './eventually.ts';
+import { ManagedProcess } from './managed-process.ts';
+import { runCommand } from './run-command.ts';
+
+const folder = mkdtempSync(join(tmpdir(), 'hsm-process-'));
+afterAll(() => rmSync(folder, { recursive: true }));
+
+test.each([
+  ['sh', 'no such option'],
+  ['no-such-program', 'ENOENT'],
+])('a failed start of %s ends the wait, and shows why', async (command, cause) => {
+  const args = ['-c', 'echo no such option; exit 2'];
+  const managed = new ManagedProcess({
+    command,
+    args,
+    logFile: join(folder, `${command}.log`),
+    probe: () => false,
+  });
+  await expect(managed.start()).rejects.toThrow(cause);
+});
+
+test('a program and its children end when their starter is killed', async () => {
+  const logFile = join(folder, 'orphan.log');
+  const spec = { command: 'sh', args: ['-c', 'sleep 600 & echo $$ $!; wait'], logFile };
+  const script = `
+    import { ManagedProcess } from ${JSON.stringify(join(import.meta.dirname, 'managed-process.ts'))};
+    await new ManagedProcess({ ...${JSON.stringify(spec)}, probe: () => false }).start();`;
+  const starter = spawn(process.execPath, ['--input-type=module', '--eval', script]);
+  const pids = await eventually(() => readFileSync(logFile, 'utf8').match(/\d+/g) ?? false);
+  const running = async () =>
+    (await runCommand('ps', ['-o', 'state=', '-p', pids.join()], { allowFailure: true })).stdout.match(
+      /[^Z\s]/g,
+    );
+  expect(await running()).toHaveLength(2);
+
+  starter.kill('SIGKILL');
+
+  await eventually(async () => expect(await running()).toBeNull());
+});
