@@ -230,12 +230,12 @@ spec:
                             description: Objects on the token.
                           usedBytes:
                             type: integer
-                            description: Bytes in those objects.
+                            description: Bytes in use, leaving out what a write can reclaim.
                           freeObjects:
-                            description: Objects left. Unset for a token with no known limit.
+                            description: Objects left; few is normal, as writes reclaim them. Unset with no known limit.
                             type: integer
                           freeBytes:
-                            description: Bytes left. Unset for a token with no known limit.
+                            description: The room left for secrets. Unset for a token with no known limit.
                             type: integer
                         required:
                           - usedObjects

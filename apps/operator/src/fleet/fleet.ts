@@ -1,11 +1,7 @@
 import type { HSMDevice } from '@hsm/api/resources/hsm-device';
 import type { TokenStatus } from '@hsm/protocol/agent';
 import type { Entry, Mutation, MutationResult, Summary } from '@hsm/protocol/secret';
-
-export interface Problem {
-  readonly reason: string;
-  readonly message: string;
-}
+import type { Problem } from './problem.ts';
 
 /** A token that a device has or had. The object lasts while the token is known, across unplugs. */
 export interface Token {
@@ -39,7 +35,7 @@ export interface Device {
   /** `namespace/name`. */
   readonly key: string;
   readonly resource: HSMDevice;
-  /** Since start-up, each of its agents has reported or been given up on, and no login is under way. */
+  /** Set for good once each of its agents has reported or been given up on, and no login is under way. */
   readonly settled: boolean;
   /** In a stable order: `primaryNode` first, then by serial. */
   readonly tokens: readonly Token[];

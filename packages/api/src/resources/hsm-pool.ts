@@ -21,9 +21,12 @@ const spec = z
 
 const room = z.object({
   usedObjects: z.int().describe('Objects on the token.'),
-  usedBytes: z.int().describe('Bytes in those objects.'),
-  freeObjects: z.int().optional().describe('Objects left. Unset for a token with no known limit.'),
-  freeBytes: z.int().optional().describe('Bytes left. Unset for a token with no known limit.'),
+  usedBytes: z.int().describe('Bytes in use, leaving out what a write can reclaim.'),
+  freeObjects: z
+    .int()
+    .optional()
+    .describe('Objects left; few is normal, as writes reclaim them. Unset with no known limit.'),
+  freeBytes: z.int().optional().describe('The room left for secrets. Unset for a token with no known limit.'),
 });
 
 const poolToken = z.object({

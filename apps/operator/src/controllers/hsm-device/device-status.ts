@@ -1,0 +1,100 @@
+import type { HSMDevice } from '@hsm/api/resources/hsm-device';
+import { statusFor, type Condition, type Outcome } from '@hsm/runtime/status';
+import type { LiveDevice } from '../../fleet/live-device.ts';
+import { stateOf } from '../../fleet/problem.ts';
+import { describeSource } from '../../pins/pin.ts';
+
+type Finding = Pick<Condition, 'reason' | 'message'> | undefined;
+
+const approvedTokens = (device: LiveDevice) => device.tokens.filter((token) => token.trust === 'approved');
+
+export function deviceOutcome(device: LiveDevice): Outcome {
+  const { problem } = device;
+  if (problem) return { state: stateOf(problem), ...problem };
+  const approved = approvedTokens(device);
+  const available = approved.filter((token) => token.available).length;
+  return {
+    state: 'converged',
+    reason: 'Ready',
+    message: `Tokens available: ${available} of ${approved.length}.`,
+  };
+}
+
+/** Besides Ready, a condition appears, as True, only while it has something to say. */
+export function deviceStatus(resource: HSMDevice, device: LiveDevice): HSMDevice['status'] {
+  const findings = {
+    Degraded: device.problem ? undefined : degradation(device),
+    PinOutOfStep: pinOutOfStep(device),
+    FieldsIgnored: ignoredFields(device),
+  };
+  const extra = Object.entries(findings).flatMap(([type, finding]) =>
+    finding ? [{ type, status: 'True' as const, reason: finding.reason, message: finding.message }] : [],
+  );
+  const approved = approvedTokens(device);
+  return {
+    ...statusFor(resource, deviceOutcome(device), extra),
+    totalTokens: approved.length,
+    availableTokens: approved.filter((token) => token.available).length,
+  };
+}
+
+function degradation(device: LiveDevice): Finding {
+  const { agents, duplicates } = device.facts;
+  const [first] = [
+    ...device.tokens.filter(({ trust }) => trust !== 'forgotten').flatMap(({ problem }) => problem ?? []),
+    ...agents.flatMap((agent) => device.faultsOn(agent)),
+    ...duplicates.map(({ node, status }) => ({
+      reason: 'DuplicateSerial',
+      message: `A second token with serial ${status.serial}, on node ${node}, is not used. Each needs its own.`,
+    })),
+  ].filter(({ reason }) => reason !== 'Opening');
+  return first;
+}
+
+/** Open tokens keep working whatever the PIN Secret holds, so a fault in it would show only at the next login. */
+function pinOutOfStep(device: LiveDevice): Finding {
+  const { source, current, problem, rotation } = device.facts.pins;
+  if (problem || !source || !current) return device.problem ? undefined : problem;
+  if (rotation?.published && rotation.target.id !== current.id) {
+    const message = `The PIN was rotated, but ${describeSource(source)} holds another. Put the new PIN there, and in whatever writes that Secret.`;
+    return { reason: 'PinSecretOutdated', message };
+  }
+  if (rotation) {
+    const behind = approvedTokens(device).filter(
+      ({ record }) => record?.pins.accepted !== rotation.target.id,
+    );
+    const notes = behind.map(({ serial, record }) => {
+      const failure = record?.pins.changeFailed;
+      return failure?.pin === rotation.target.id
+        ? `Token ${serial} kept its PIN (${failure.message}); run kubectl hsm rotate-pin again.`
+        : `Token ${serial} gets the new PIN once it is available.`;
+    });
+    return behind.length > 0 ? { reason: 'PinRotationPending', message: notes.join(' ') } : undefined;
+  }
+  const other = device.tokens.find(({ available, status }) => available && status?.pinId !== current.id);
+  return (
+    other && {
+      reason: 'PinSecretChanged',
+      message: `Token ${other.serial} is open with another PIN than the one in ${describeSource(source)}, which gets one try at the next login. Editing the Secret does not change a token's PIN: put the old one back and run kubectl hsm rotate-pin.`,
+    }
+  );
+}
+
+function ignoredFields({ resource: { spec }, facts }: LiveDevice): Finding {
+  const { policy, primaryNode, targetNodes = [] } = spec.mirroring;
+  const lacksAgent = (node: string) => !facts.agents.some((agent) => agent.node === node);
+  const notes = [
+    spec.discovery?.devicePath?.permissions &&
+      'discovery.devicePath.permissions has no effect, since the agent never changes a device node.',
+    policy === 'None' &&
+      targetNodes.length > 0 &&
+      'mirroring.targetNodes has no effect while the policy is None.',
+    primaryNode &&
+      lacksAgent(primaryNode) &&
+      `mirroring.primaryNode names ${primaryNode}, which has no selected agent.`,
+    ...targetNodes
+      .filter(lacksAgent)
+      .map((node) => `mirroring.targetNodes names ${node}, which has no selected agent.`),
+  ].filter(Boolean);
+  return notes.length > 0 ? { reason: 'NoEffect', message: notes.join(' ') } : undefined;
+}

@@ -1,0 +1,81 @@
+import { TokenState, type TokenStatus } from '@hsm/protocol/agent';
+import { z } from 'zod';
+
+const REMEMBERED_REJECTIONS = 16;
+
+/** What is known of one token's PINs. Each is named by `Pin.id`. */
+export const pinHistory = z.object({
+  accepted: z.string().optional(),
+  rejected: z.array(z.string()),
+  /** Written before a login and removed once its outcome is known. `spent` bars another. */
+  attempt: z.object({ pin: z.string(), spent: z.boolean() }).optional(),
+  /** A person allowed one more try of this PIN, even as the token's last. */
+  permitted: z.string().optional(),
+  /** Written before a PIN change and removed once its outcome is known. */
+  changingTo: z.string().optional(),
+  /** A change to this PIN was cut short once already. */
+  interrupted: z.string().optional(),
+  changeFailed: z.object({ pin: z.string(), message: z.string() }).optional(),
+  /** The SO PIN that we set, written before provisioning. */
+  soPin: z.string().optional(),
+  rejectedSoPins: z.array(z.string()).optional(),
+});
+
+export type PinHistory = z.output<typeof pinHistory>;
+
+export const including = (pins: readonly string[] = [], pin: string) =>
+  pins.includes(pin) ? [...pins] : [...pins, pin].slice(-REMEMBERED_REJECTIONS);
+
+export function withAttempt(history: PinHistory, pin: string): PinHistory {
+  const { attempt, rejected, accepted } = history;
+  const isRepeat = attempt?.pin === pin;
+  return {
+    ...history,
+    // An earlier attempt whose outcome was lost may have been a rejection.
+    rejected: attempt && !isRepeat && attempt.pin !== accepted ? including(rejected, attempt.pin) : rejected,
+    // Some tokens never show a spent try, so an unproven PIN is not repeated for ever on their word.
+    attempt: { pin, spent: isRepeat && pin !== accepted },
+    permitted: undefined,
+  };
+}
+
+export function withChange(history: PinHistory, pin: string): PinHistory {
+  return { ...history, changingTo: pin, rejected: history.rejected.filter((id) => id !== pin) };
+}
+
+export function withAcceptance(history: PinHistory, pin: string): PinHistory {
+  const { accepted, rejected, changingTo } = history;
+  const settled = { ...history, accepted: pin, attempt: undefined, permitted: undefined };
+  if (pin === accepted) {
+    return {
+      ...settled,
+      rejected: rejected.filter((id) => id !== pin),
+      changingTo: changingTo === pin ? undefined : changingTo,
+    };
+  }
+  // Rejections from before a change say nothing. After our own, a Secret that is rolled back must cost no try.
+  const stale = accepted && changingTo === pin ? [accepted] : [];
+  return { ...settled, rejected: stale, changingTo: undefined, interrupted: undefined };
+}
+
+export function withRejection(history: PinHistory, pin: string): PinHistory {
+  const without = (id: string | undefined) => (id === pin ? undefined : id);
+  const next = {
+    ...history,
+    accepted: without(history.accepted),
+    rejected: including(history.rejected, pin),
+    attempt: history.attempt?.pin === pin ? undefined : history.attempt,
+    changingTo: without(history.changingTo),
+  };
+  if (history.changingTo !== pin) return next;
+  return history.interrupted === pin
+    ? { ...next, changeFailed: { pin, message: 'The token failed twice in the middle of the change.' } }
+    : { ...next, interrupted: pin };
+}
+
+/** The agent remembers outcomes that an operator did not live to record. */
+export function withReport(history: PinHistory, { state, pinId }: TokenStatus): PinHistory {
+  if (!pinId) return history;
+  if (state === TokenState.READY) return withAcceptance(history, pinId);
+  return state === TokenState.PIN_REJECTED ? withRejection(history, pinId) : history;
+}

@@ -1,0 +1,96 @@
+import type { KubeClient } from '@hsm/runtime/kube/client';
+import { keyOf } from '@hsm/runtime/kube/kind';
+import { secrets } from '@hsm/runtime/kube/kinds';
+import { AdminRefusal, type PinChange } from '../fleet/fleet.ts';
+import type { LiveDevice } from '../fleet/live-device.ts';
+import type { LiveFleet } from '../fleet/live-fleet.ts';
+import type { LiveToken } from '../fleet/live-token.ts';
+import { sourceKey } from './pin-store.ts';
+import { brokenRule, type Pin } from './pin.ts';
+import { approvedTokensOf, devicesUsing } from './rotation.ts';
+
+/** Checks a rotation, writes it to the journal for the leader to carry out, and reports how far it got. */
+export async function rotatePin(
+  kube: KubeClient,
+  fleet: LiveFleet,
+  device: LiveDevice,
+  { oldPin, newPin, dryRun }: { oldPin: string; newPin: string; dryRun?: boolean },
+): Promise<PinChange[]> {
+  const { source } = device.facts.pins;
+  const secret = source && (await kube.get(secrets, source));
+  if (secret) fleet.pins.remember(secret);
+  await fleet.pins.journal.refresh();
+  const { problem, rotation } = device.facts.pins;
+  if (!source || !secret || problem) throw new AdminRefusal(problem?.message ?? 'The PIN Secret is missing.');
+  if (secret.immutable) {
+    throw new AdminRefusal(`Secret ${keyOf(source)} is immutable, so it could not take the new PIN.`);
+  }
+
+  const key = sourceKey(source);
+  const [from, target] = [fleet.pins.pin(oldPin), fleet.pins.pin(newPin)];
+  const tokens = () => approvedTokensOf(devicesUsing(fleet, key));
+  const isResumed = rotation?.target.id === target.id && rotation.earlier.some(({ id }) => id === from.id);
+  if (!isResumed) checkOldPin(from, tokens());
+  checkNewPin(from, target, tokens());
+  if (dryRun) {
+    return tokens().map(({ serial, available }) => ({
+      serial,
+      outcome: 'pending',
+      message: available ? 'Would be changed now.' : 'Would be changed when it is available again.',
+    }));
+  }
+
+  const serials = tokens().map(({ serial }) => serial);
+  await fleet.ledger.update((state) => {
+    for (const record of state.tokens.filter(({ serial }) => serials.includes(serial))) {
+      record.pins = { ...record.pins, changeFailed: undefined, interrupted: undefined };
+    }
+  });
+  await fleet.pins.journal.update(({ rotations }) => {
+    const unfinished = rotations[key];
+    const held = unfinished ? [...unfinished.earlier, unfinished.target] : [];
+    const earlier = [...held.filter((pin) => pin !== oldPin && pin !== newPin), oldPin];
+    rotations[key] = { target: newPin, earlier, published: false };
+  });
+  await fleet.until(() => {
+    const isBusy = (token: LiveToken) =>
+      token.step?.action === 'change' || token.problem?.reason === 'Opening';
+    const isRecorded = ({ status, record }: LiveToken) =>
+      status?.pinId !== target.id || record?.pins.accepted === target.id;
+    return (
+      device.facts.pins.rotation?.published !== false &&
+      tokens().every((token) => !isBusy(token) && isRecorded(token))
+    );
+  });
+  return tokens().map((token) => progressOf(token, target));
+}
+
+/** An open token has already shown which PIN it takes, so a wrong one is caught without a try. */
+function checkOldPin(from: Pin, tokens: readonly LiveToken[]): void {
+  const open = tokens.filter((token) => token.available);
+  if (open.length === 0) throw new AdminRefusal('No token is available, so the old PIN cannot be checked.');
+  if (!open.some(({ status }) => status?.pinId === from.id)) {
+    throw new AdminRefusal('The old PIN is wrong. It was not sent to any token.');
+  }
+}
+
+function checkNewPin(from: Pin, target: Pin, tokens: readonly LiveToken[]): void {
+  if (target.id === from.id) throw new AdminRefusal('The new PIN is the same as the old one.');
+  if (!/^[^\p{Cc}\p{Cs}\uFEFF]+$/u.test(target.value)) {
+    throw new AdminRefusal('The new PIN is empty, or holds a line break or another control character.');
+  }
+  for (const { record } of tokens) {
+    const rule = record && brokenRule(target, record);
+    if (rule) throw new AdminRefusal(`${rule}. Nothing was changed.`);
+  }
+}
+
+function progressOf({ serial, record, problem }: LiveToken, target: Pin): PinChange {
+  const { accepted, changeFailed } = record?.pins ?? {};
+  if (accepted === target.id) return { serial, outcome: 'changed' };
+  if (changeFailed?.pin === target.id) return { serial, outcome: 'failed', message: changeFailed.message };
+  const message = problem
+    ? `It is changed once it is available. ${problem.message}`
+    : 'The change is under way.';
+  return { serial, outcome: 'pending', message };
+}
