@@ -28,15 +28,11 @@ export interface NewDataObject {
   readonly label: string;
   readonly application: string;
   readonly value: Buffer;
-  readonly objectId?: Buffer;
 }
 
 export interface CardKey {
   readonly handle: Handle;
   readonly id: Buffer;
-  readonly label: string;
-  /** Uncompressed P-256 point; unset when the public half is missing. */
-  readonly publicPoint: Buffer | undefined;
 }
 
 /** A failed PKCS#11 call. `code` is its `CKR_` name, or `MODULE_HUNG` or `MODULE_CRASHED`. */

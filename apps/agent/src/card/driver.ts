@@ -5,7 +5,6 @@ import type { TokenInfo } from './token-info.ts';
 
 const { KeyType, ObjectClass, SessionFlag, UserType } = graphene;
 const P256 = Buffer.from('06082a8648ce3d030107', 'hex');
-const POINT_BYTES = 65;
 const CKS_RW_USER_FUNCTIONS = 3;
 const FIND_BATCH = 500;
 
@@ -49,7 +48,10 @@ export class Driver {
 
   /** The token as it is now, with its current count of PIN tries. */
   describe(slotId: number): TokenInfo {
-    return describeSlot(this.#slot(slotId));
+    const slot = this.#slot(slotId);
+    // OpenSC describes a token that has gone from its cache.
+    if (!(slot.flags & graphene.SlotFlag.TOKEN_PRESENT)) throw new Error('CKR_TOKEN_NOT_PRESENT');
+    return describeSlot(slot);
   }
 
   openSession(token: TokenInfo): void {
@@ -99,12 +101,11 @@ export class Driver {
     return handles.flatMap((handle) => this.#readUnlessGone<LabelledObject>(handle, { label: null }) ?? []);
   }
 
-  createData({ objectId, ...object }: NewDataObject): Handle {
+  createData(object: NewDataObject): Handle {
     const created = this.#open.create({
       class: ObjectClass.DATA,
       token: true,
       ...(this.#allowsPrivateData && { private: true, modifiable: true }),
-      ...(objectId && { objectId }),
       ...object,
     });
     return created.handle.toString('hex');
@@ -120,11 +121,7 @@ export class Driver {
 
   findKeys(label: string): CardKey[] {
     return this.#find({ class: ObjectClass.PRIVATE_KEY, keyType: KeyType.EC, label }).map((handle) => {
-      const id = this.#object(handle).getAttribute({ id: null }).id as Buffer;
-      const [publicHalf] = this.#find({ class: ObjectClass.PUBLIC_KEY, id });
-      const wrapped =
-        publicHalf && (this.#object(publicHalf).getAttribute({ pointEC: null }).pointEC as Buffer);
-      return { handle, id, label, publicPoint: wrapped ? wrapped.subarray(-POINT_BYTES) : undefined };
+      return { handle, id: this.#object(handle).getAttribute({ id: null }).id as Buffer };
     });
   }
 

@@ -65,10 +65,7 @@ export async function openCard(options: OpenCardOptions): Promise<OpenCard> {
       locator(driver, (each) => tokenName(each) === name),
       token,
     );
-    await card.login(
-      typeof options.pin === 'string' ? options.pin : await options.pin(token),
-      options.allowFinalTry,
-    );
+    await card.login(typeof options.pin === 'string' ? options.pin : await options.pin(token), options);
     return Object.assign(card, { close });
   } catch (error) {
     await close();

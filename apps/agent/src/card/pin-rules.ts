@@ -41,6 +41,8 @@ export async function presentPin(name: 'PIN' | 'SO PIN', call: Promise<void>): P
       case 'CKR_PIN_LEN_RANGE':
       case 'CKR_PIN_INVALID':
         throw new PinError('NOT_TRIED', `The token's rules do not allow this ${name}`);
+      case 'CKR_FUNCTION_NOT_SUPPORTED':
+        throw new PinError('NOT_TRIED', "The token's PKCS#11 module cannot do this");
       default:
         throw error;
     }

@@ -18,6 +18,11 @@ const READ_BATCH = 16;
 /** Lists a module's tokens afresh and picks ours by identity. Throws `CKR_TOKEN_NOT_PRESENT` without it. */
 export type Locate = () => Promise<TokenInfo>;
 
+export interface LoginTerms {
+  readonly allowFinalTry?: boolean;
+  readonly onlyIfTriesFull?: boolean;
+}
+
 /** One token, and the PIN that it last accepted. No other PIN is ever sent unasked. */
 export class Pkcs11Card implements Card {
   readonly #driver: SupervisedDriver;
@@ -43,12 +48,21 @@ export class Pkcs11Card implements Card {
     return this.#acceptedPin !== undefined;
   }
 
+  /** Reads the token's state again, on the same connection. */
+  async refresh(): Promise<void> {
+    this.#token = await this.#driver.call('describe', this.#token.slotId);
+  }
+
+  forgetPin(): void {
+    this.#acceptedPin = undefined;
+  }
+
   /** Spends at most one try. Throws `PinError` for a PIN that was refused or withheld. */
-  async login(pin: string, allowFinalTry = false): Promise<void> {
+  async login(pin: string, terms: LoginTerms = {}): Promise<void> {
     this.#acceptedPin = undefined;
     // On an open login, a token answers "already logged in" to any PIN.
     this.#token = await this.#locate();
-    await this.#login(pin, allowFinalTry);
+    await this.#login(pin, terms);
   }
 
   /** Ends the login, forgets the PIN and reads the token's state again. */
@@ -66,13 +80,13 @@ export class Pkcs11Card implements Card {
       this.#acceptedPin = undefined;
       throw new PinError('NOT_TRIED', 'The reader now holds another card');
     }
-    await this.#login(pin, false);
+    await this.#login(pin, {});
   }
 
   async changePin(newPin: string): Promise<void> {
     const pin = this.#acceptedPin;
     if (pin === undefined) throw new CardError('changePin', 'CKR_USER_NOT_LOGGED_IN');
-    await this.#refresh();
+    await this.refresh();
     checkPinLength(this.#token, newPin);
     checkTriesLeft('PIN', this.#token.pinTries);
     // If the call is cut, nobody knows which PIN the token has.
@@ -86,9 +100,8 @@ export class Pkcs11Card implements Card {
     }
   }
 
-  /** Sets the user PIN with the SO PIN, and leaves the token logged out. */
+  /** Sets the user PIN with the SO PIN. The token must be freshly logged out, and is left so. */
   async unblock(soPin: string, pin: string): Promise<void> {
-    await this.logout();
     checkPinLength(this.#token, pin);
     checkTriesLeft('SO PIN', this.#token.soPinTries);
     this.#checkSoPin(soPin);
@@ -110,6 +123,7 @@ export class Pkcs11Card implements Card {
     // A label crashes a Pico, and a blank one cannot be told from OpenSC's other cards for certain.
     const safeLabel = this.profile.caches ? '' : label.replaceAll(/[^ -~]/g, '').slice(0, 32);
     await this.#driver.call('initToken', this.#token.slotId, soPin, safeLabel);
+    await this.logout();
     await this.unblock(soPin, pin);
   }
 
@@ -161,26 +175,25 @@ export class Pkcs11Card implements Card {
     return this.#driver.call('derive', key, peerPoint);
   }
 
-  async #login(pin: string, allowFinalTry: boolean): Promise<void> {
+  async #login(pin: string, { allowFinalTry, onlyIfTriesFull }: LoginTerms): Promise<void> {
     await this.#driver.call('openSession', this.#token);
     // The PIN is kept only once the token has said yes, so a rejected or cut attempt is never repeated.
     this.#acceptedPin = undefined;
     if (this.#token.blank) throw new PinError('NOT_TRIED', 'The token is blank: it has no PIN yet');
     checkTriesLeft('PIN', this.#token.pinTries, allowFinalTry);
+    if (onlyIfTriesFull && this.#token.pinTries !== 'FULL') {
+      throw new PinError('NOT_TRIED', 'The token shows a failed try, which may have been this PIN');
+    }
     checkPinLength(this.#token, pin);
     try {
       await presentPin('PIN', this.#driver.call('login', pin, 'USER'));
     } catch (error) {
       // The verdict matters more than the new count of tries.
-      if (error instanceof PinError) await this.#refresh().catch(() => {});
+      if (error instanceof PinError) await this.refresh().catch(() => {});
       throw error;
     }
     this.#acceptedPin = pin;
     this.#token = { ...this.#token, pinTries: 'FULL' };
-  }
-
-  async #refresh(): Promise<void> {
-    this.#token = await this.#driver.call('describe', this.#token.slotId);
   }
 
   #checkSoPin(soPin: string): void {

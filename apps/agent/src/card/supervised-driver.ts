@@ -7,7 +7,14 @@ import type { DriverReply } from './token-process.ts';
 
 // Source beside source, or bundle beside bundle.
 const TOKEN_PROCESS = join(import.meta.dirname, `token-process${extname(import.meta.filename)}`);
-const DEFAULT_DEADLINE_MS = 60_000;
+export const DEFAULT_DEADLINE_MS = 30_000;
+/** A probe is one card command, and its failure starts a failover. Connecting reads a descriptor for every object. */
+const DEADLINE_SHARES: Partial<Record<keyof Driver, number>> = {
+  probe: 0.1,
+  listTokens: 2,
+  generateKey: 2,
+  initToken: 2,
+};
 
 export interface DriverOptions {
   /** The path of the PKCS#11 library. */
@@ -73,19 +80,18 @@ export class SupervisedDriver {
     child: ChildProcess,
     method: keyof Driver,
     parameters: unknown[],
-    deadlineMs = this.#options.deadlineMs ?? DEFAULT_DEADLINE_MS,
+    deadlineMs = (this.#options.deadlineMs ?? DEFAULT_DEADLINE_MS) * (DEADLINE_SHARES[method] ?? 1),
   ): Promise<unknown> {
     const started = performance.now();
     const { promise, resolve } = Promise.withResolvers<DriverReply>();
     const onCrash = () => resolve({ code: 'MODULE_CRASHED' });
-    const timer = setTimeout(() => {
-      resolve({ code: 'MODULE_HUNG' });
-      this.#kill(child);
-    }, deadlineMs);
+    // If this process was the one held up, the reply is waiting and is read before the immediate runs.
+    const timer = setTimeout(() => setImmediate(resolve, { code: 'MODULE_HUNG' }), deadlineMs);
     child.once('message', resolve).once('disconnect', onCrash).send({ method, parameters });
     const reply = await promise;
     clearTimeout(timer);
     child.off('message', resolve).off('disconnect', onCrash);
+    if ('code' in reply && reply.code === 'MODULE_HUNG') this.#kill(child);
     this.#options.onCall?.(
       method,
       (performance.now() - started) / 1000,

@@ -14,13 +14,17 @@ export class TokenBusyError extends Error {
  * Keeps our other processes on this machine off a token, and returns how to let go.
  * `flock` locks a descriptor that this process keeps, so the kernel lets go however the process ends.
  */
-export async function lockToken(folder: string, name: string): Promise<() => Promise<void>> {
+export async function lockToken(
+  folder: string,
+  name: string,
+  mode: 'exclusive' | 'shared' = 'exclusive',
+): Promise<() => Promise<void>> {
   // A folder, since in /tmp one user may not open another's file with O_CREAT.
   const path = join(folder, `hsm-token-${encodeURIComponent(name)}.lock`);
   await mkdir(path, { recursive: true });
   const lock = await open(path);
   try {
-    const flock = spawn('flock', ['--nonblock', `--conflict-exit-code=${HELD_ELSEWHERE}`, '3'], {
+    const flock = spawn('flock', ['--nonblock', `--${mode}`, `--conflict-exit-code=${HELD_ELSEWHERE}`, '3'], {
       stdio: ['ignore', 'ignore', 'ignore', lock.fd],
     });
     const [status] = await once(flock, 'exit');

@@ -1,14 +1,16 @@
-import { execFile, fork } from 'node:child_process';
+import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { cp, mkdir, readdir, rename, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
-import { promisify } from 'node:util';
+import { runCommand } from '../run-command.ts';
 import type { ObjectRequest, TokenObject } from './object-process.ts';
 import { plainObjects, type PlainSecret } from './plain-objects.ts';
 
 export const TOKEN_PIN = '648219';
 export const TOKEN_SO_PIN = '3537363231383830';
+
+export type ObjectChanges = Omit<ObjectRequest, 'module' | 'pin'>;
 
 export function softHsmModule(): string {
   const found = ['/usr/lib', '/usr/lib64', '/usr/local/lib', '/opt/homebrew/lib']
@@ -21,7 +23,7 @@ export function softHsmModule(): string {
 /** A SoftHSM token in a folder of its own. Its objects are reached from another process, as `pkcs11-tool` would. */
 export class SoftToken {
   readonly folder: string;
-  readonly module = softHsmModule();
+  readonly module: string = softHsmModule();
   readonly conf: string;
   /** What a process needs in its environment to see this token. */
   readonly env: { readonly SOFTHSM2_CONF: string; readonly HSM_LOCK_DIR: string };
@@ -38,24 +40,24 @@ export class SoftToken {
   /** Stores secrets by path in the predecessor's layout, replacing whatever each path held. */
   async writePlain(secrets: Record<string, PlainSecret>): Promise<void> {
     const create = Object.entries(secrets).flatMap(([path, secret]) => plainObjects(path, secret));
-    await this.#run({ create, destroyPaths: Object.keys(secrets) });
+    await this.reachObjects({ create, destroyPaths: Object.keys(secrets) });
   }
 
   async deletePlain(...paths: string[]): Promise<void> {
-    await this.#run({ destroyPaths: paths });
+    await this.reachObjects({ destroyPaths: paths });
   }
 
   /** Adds data objects as they are, even under a label that exists. */
   async writeObjects(objects: readonly TokenObject[]): Promise<void> {
-    await this.#run({ create: objects });
+    await this.reachObjects({ create: objects });
   }
 
   async deleteObjects(...labels: string[]): Promise<void> {
-    await this.#run({ destroyLabels: labels });
+    await this.reachObjects({ destroyLabels: labels });
   }
 
   readObjects(): Promise<TokenObject[]> {
-    return this.#run({ read: true });
+    return this.reachObjects({ read: true });
   }
 
   unplug(): Promise<void> {
@@ -72,7 +74,7 @@ export class SoftToken {
     }
   }
 
-  async #run(request: Omit<ObjectRequest, 'module' | 'pin'>): Promise<TokenObject[]> {
+  protected async reachObjects(changes: ObjectChanges): Promise<TokenObject[]> {
     const child = fork(join(import.meta.dirname, 'object-process.ts'), {
       env: { ...process.env, ...this.env },
       execArgv: [],
@@ -83,7 +85,7 @@ export class SoftToken {
       objects = reply;
       child.disconnect();
     });
-    child.send({ ...request, module: this.module, pin: this.pin });
+    child.send({ ...changes, module: softHsmModule(), pin: this.pin });
     await once(child, 'exit');
     if (!objects) throw new Error(`Could not reach the token in ${this.folder}`);
     return objects;
@@ -111,8 +113,8 @@ export async function createToken(folder: string, options: TokenOptions = {}): P
     await cp(options.from, isOneToken ? join(tokens, 'token') : tokens, { recursive: true });
   } else {
     const settings = ['--label', options.label ?? 'sandbox', '--pin', token.pin, '--so-pin', TOKEN_SO_PIN];
-    await promisify(execFile)('softhsm2-util', ['--init-token', '--free', ...settings], {
-      env: { ...process.env, ...token.env },
+    await runCommand('softhsm2-util', ['--init-token', '--free', ...settings], {
+      env: token.env,
     });
   }
   return token;

@@ -1,0 +1,73 @@
+import { join } from 'node:path';
+import { mkdtempDisposableSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { locator } from '../card/open-card.ts';
+import { Pkcs11Card, type Locate } from '../card/pkcs11-card.ts';
+import { SupervisedDriver } from '../card/supervised-driver.ts';
+import { tokenName, type TokenInfo } from '../card/token-info.ts';
+import { lockToken } from '../card/token-lock.ts';
+import type { Config } from '../config.ts';
+import { isOpenSc } from '../discovery/library.ts';
+import type { Sighting } from '../discovery/select-tokens.ts';
+import type { UsbBus } from '../discovery/usb-bus.ts';
+import { usbLocator } from '../discovery/usb-locator.ts';
+import { recordCall } from './call-metrics.ts';
+
+/** What the agent holds for one token: its process, its locks and its card. */
+export class TokenConnection {
+  readonly #serial: string;
+  readonly #lockFolder: string;
+  readonly #driver: SupervisedDriver;
+  readonly #locate: Locate;
+  readonly #resources = new AsyncDisposableStack();
+  readonly #locked = new Set<string>();
+  #found: TokenInfo | undefined;
+  #card: Pkcs11Card | undefined;
+
+  constructor({ serial, library, usb }: Sighting, bus: UsbBus, { deadlineMs, lockFolder }: Config) {
+    const folder =
+      usb && isOpenSc(library) && this.#resources.use(mkdtempDisposableSync(join(tmpdir(), 'hsm-agent-')));
+    const openScConf = folder ? join(folder.path, 'opensc.conf') : undefined;
+    this.#serial = serial;
+    this.#lockFolder = lockFolder;
+    this.#driver = new SupervisedDriver({
+      module: library,
+      env: openScConf ? { OPENSC_CONF: openScConf } : {},
+      deadlineMs,
+      onCall: recordCall,
+    });
+    this.#locate = usb
+      ? usbLocator(this.#driver, bus, serial, openScConf)
+      : locator(this.#driver, (token) => tokenName(token) === serial);
+  }
+
+  /** Unset until the token has answered. */
+  get token(): TokenInfo | undefined {
+    return this.#card?.token ?? this.#found;
+  }
+
+  /** Unset until `open` has succeeded. */
+  get card(): Pkcs11Card | undefined {
+    return this.#card;
+  }
+
+  async open(): Promise<Pkcs11Card> {
+    if (this.#card) return this.#card;
+    await this.#lock(this.#serial, 'exclusive');
+    this.#found ??= await this.#locate();
+    // `hsm-token` knows a USB token by this other name, which two of our tokens can share when it is cut short.
+    await this.#lock(tokenName(this.#found), 'shared');
+    return (this.#card = new Pkcs11Card(this.#driver, this.#locate, this.#found));
+  }
+
+  async close(): Promise<void> {
+    await this.#driver.close();
+    await this.#resources.disposeAsync();
+  }
+
+  async #lock(name: string, mode: 'exclusive' | 'shared'): Promise<void> {
+    if (this.#locked.has(name)) return;
+    this.#resources.defer(await lockToken(this.#lockFolder, name, mode));
+    this.#locked.add(name);
+  }
+}

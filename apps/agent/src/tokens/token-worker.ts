@@ -1,0 +1,255 @@
+import type { DeviceSettings, LoginRequest } from '@hsm/protocol/agent';
+import { agentError } from '@hsm/protocol/errors';
+import { describeError } from '@hsm/runtime/log';
+import { backoffMs, pause } from '@hsm/runtime/pause';
+import { ServerError } from 'nice-grpc';
+import { CardError } from '../card/card.ts';
+import { PinError } from '../card/pin-rules.ts';
+import type { Pkcs11Card } from '../card/pkcs11-card.ts';
+import { SerialQueue } from '../card/serial-queue.ts';
+import type { TokenInfo } from '../card/token-info.ts';
+import { openStore } from '../store/open-store.ts';
+import type { Store } from '../store/store.ts';
+import { takeSnapshot, type Snapshot } from './snapshot.ts';
+import type { TokenConnection } from './token-connection.ts';
+
+const PROBE_INTERVAL_MS = 1000;
+const MIN_RESCAN_MS = 2000;
+/** How long a reconnect may go unreported. */
+const PATIENCE_MS = 3000;
+const RETRY_MS = 1500;
+/** Each PIN check wears the card, so a token that keeps failing after its login is retried rarely. */
+const MAX_RELOGIN_MS = 60_000;
+
+export type Phase =
+  | { readonly is: 'starting' }
+  | { readonly is: 'absent' }
+  | { readonly is: 'faulty'; readonly message: string }
+  | { readonly is: 'loggedOut'; readonly message?: string; readonly rejectedPinId?: string }
+  | { readonly is: 'ready'; readonly pinId?: string; readonly store: Store; readonly snapshot: Snapshot };
+
+/** Looks after one token: probes, rescans and reconnects it, and runs what is asked of it one thing at a time. */
+export class TokenWorker {
+  readonly serial: string;
+  /** The HSMDevice that selects it, if any does. */
+  device: DeviceSettings | undefined;
+  readonly #connection: TokenConnection;
+  readonly #onChange: () => void;
+  readonly #queue = new SerialQueue();
+  readonly #stopping = new AbortController();
+  #phase: Phase = { is: 'starting' };
+  #pinId: string | undefined;
+  #scannedAt = 0;
+  #reconnects = 0;
+  #reconnectedAt = -Infinity;
+  #retryAt = 0;
+
+  constructor(serial: string, connection: TokenConnection, onChange: () => void) {
+    this.serial = serial;
+    this.#connection = connection;
+    this.#onChange = onChange;
+    void this.#monitor();
+  }
+
+  get phase(): Phase {
+    return this.#phase;
+  }
+
+  get token(): TokenInfo | undefined {
+    return this.#connection.token;
+  }
+
+  /** Throws unless the token is logged in and indexed. */
+  ready(): Phase & { is: 'ready' } {
+    if (this.#phase.is !== 'ready') throw this.#refusal();
+    return this.#phase;
+  }
+
+  login({ pin, pinId, allowFinalTry, onlyIfTriesFull }: LoginRequest, signal: AbortSignal): Promise<void> {
+    return this.#run(signal, async (card) => {
+      if (card.hasPin) {
+        if (pinId === this.#pinId) return;
+        throw new PinError('NOT_TRIED', 'The token is already logged in with another PIN');
+      }
+      this.#pinId = pinId;
+      await card.login(pin, { allowFinalTry, onlyIfTriesFull });
+      // The PIN was accepted, whatever becomes of the indexing.
+      await this.#index(card).catch((error: unknown) => this.#fail(error));
+    });
+  }
+
+  changePin(pin: string, pinId: string, signal: AbortSignal): Promise<void> {
+    return this.#run(signal, async (card) => {
+      const phase = this.ready();
+      await card.changePin(pin);
+      this.#pinId = pinId;
+      this.#enter({ ...phase, pinId });
+    });
+  }
+
+  reindex(signal: AbortSignal): Promise<void> {
+    return this.#run(signal, async (card) => {
+      this.ready();
+      await card.reconnect();
+      await this.#index(card);
+    });
+  }
+
+  withStore<Result>(signal: AbortSignal, operate: (store: Store) => Promise<Result>): Promise<Result> {
+    // Refused here too, so that the caller does not wait behind a reconnect.
+    this.ready();
+    return this.#run(signal, async () => {
+      const result = await operate(this.ready().store);
+      this.#publishStore();
+      return result;
+    });
+  }
+
+  /** Ends the login, then runs something that needs none. */
+  loggedOut(signal: AbortSignal, operate?: (card: Pkcs11Card) => Promise<void>): Promise<void> {
+    return this.#run(signal, async (card) => {
+      if (this.#phase.is === 'ready') this.#enter({ is: 'loggedOut' });
+      // A PIN refused from here on is not the one that `Login` gave.
+      this.#pinId = undefined;
+      await card.logout();
+      await operate?.(card);
+      this.#enter({ is: 'loggedOut' });
+    });
+  }
+
+  /** Lets the operation under way finish, and refuses those that wait. */
+  close(): Promise<void> {
+    this.#stopping.abort();
+    return this.#queue.run(() => this.#connection.close());
+  }
+
+  #run<Result>(signal: AbortSignal, operate: (card: Pkcs11Card) => Promise<Result>): Promise<Result> {
+    return this.#queue.run(async () => {
+      // A caller that gave up while waiting must not have its write land later.
+      signal.throwIfAborted();
+      const { card } = this.#connection;
+      if (!card || this.#phase.is === 'absent' || this.#stopping.signal.aborted) throw this.#refusal();
+      const wasReady = this.#phase.is === 'ready';
+      try {
+        return await operate(card);
+      } catch (error) {
+        if (error instanceof ServerError) throw error;
+        if (error instanceof PinError && error.outcome === 'NOT_TRIED' && card.hasPin) throw error;
+        await (wasReady ? this.#recover(error) : this.#fail(error));
+        throw error;
+      }
+    });
+  }
+
+  #refusal(): Error {
+    const phase = this.#phase;
+    if (phase.is === 'absent' || this.#stopping.signal.aborted) return absentError(this.serial);
+    return agentError(
+      'notReady',
+      phase.is === 'faulty' ? phase.message : `Token ${this.serial} is not logged in`,
+    );
+  }
+
+  async #monitor(): Promise<void> {
+    const { signal } = this.#stopping;
+    while (!signal.aborted) {
+      await this.#queue.run(async () => (signal.aborted ? undefined : this.#check()));
+      await pause(PROBE_INTERVAL_MS, signal);
+    }
+  }
+
+  async #check(): Promise<void> {
+    const phase = this.#phase;
+    const { card } = this.#connection;
+    try {
+      if (card && phase.is === 'ready') await this.#probe(card, phase.store);
+      else if (card && phase.is === 'loggedOut') await card.refresh().then(() => this.#enter(phase));
+      else if (performance.now() >= this.#retryAt) await this.#reconnect();
+    } catch (error) {
+      await this.#recover(error);
+    }
+  }
+
+  async #probe(card: Pkcs11Card, store: Store): Promise<void> {
+    await card.probe();
+    const interval = Math.max((this.device?.rescanSeconds ?? 0) * 1000, MIN_RESCAN_MS);
+    // Early rather than late, so that an outside change arrives within the interval.
+    if (performance.now() - this.#scannedAt < interval - PROBE_INTERVAL_MS / 2) return;
+    this.#scannedAt = performance.now();
+    await store.rescan();
+    this.#publishStore();
+  }
+
+  /** Most faults pass with one quiet reconnect: a crashed module, or a login that another program ended. */
+  async #recover(error: unknown): Promise<void> {
+    const hung = error instanceof CardError && error.code === 'MODULE_HUNG';
+    if (hung || error instanceof PinError || performance.now() < this.#retryAt) this.#fail(error);
+    else await this.#reconnect();
+  }
+
+  async #reconnect(): Promise<void> {
+    const before = this.#phase;
+    const impatience = setTimeout(() => {
+      if (before.is !== 'absent' && before.is !== 'faulty')
+        this.#enter({ is: 'faulty', message: 'The token is slow to answer' });
+    }, PATIENCE_MS);
+    try {
+      const card = await this.#connection.open();
+      if (card.hasPin) {
+        await card.reconnect();
+        this.#countRelogin();
+        await this.#index(card);
+      } else {
+        await card.logout();
+        this.#enter(before.is === 'loggedOut' ? before : { is: 'loggedOut' });
+      }
+    } catch (error) {
+      this.#fail(error);
+    } finally {
+      clearTimeout(impatience);
+    }
+  }
+
+  #countRelogin(): void {
+    const now = performance.now();
+    this.#reconnects = now - this.#reconnectedAt > 2 * MAX_RELOGIN_MS ? 1 : this.#reconnects + 1;
+    this.#reconnectedAt = now;
+    this.#retryAt = now + backoffMs(this.#reconnects, 100, MAX_RELOGIN_MS);
+  }
+
+  async #index(card: Pkcs11Card): Promise<void> {
+    this.#scannedAt = performance.now();
+    const store = await openStore(card);
+    this.#enter({ is: 'ready', pinId: this.#pinId, store, snapshot: takeSnapshot(store, undefined) });
+  }
+
+  #publishStore(): void {
+    const phase = this.ready();
+    const snapshot = takeSnapshot(phase.store, phase.snapshot);
+    if (snapshot !== phase.snapshot) this.#enter({ ...phase, snapshot });
+  }
+
+  #fail(error: unknown): void {
+    if (error instanceof PinError) {
+      const rejectedPinId = error.outcome === 'REJECTED' ? this.#pinId : undefined;
+      this.#enter({ is: 'loggedOut', message: error.message, rejectedPinId });
+    } else if (error instanceof CardError && error.code === 'CKR_TOKEN_NOT_PRESENT') {
+      // Whoever had it meanwhile may have changed its PIN.
+      this.#connection.card?.forgetPin();
+      this.#reconnects = this.#retryAt = 0;
+      this.#enter({ is: 'absent' });
+    } else {
+      this.#retryAt = Math.max(this.#retryAt, performance.now() + RETRY_MS);
+      this.#enter({ is: 'faulty', message: describeError(error) });
+    }
+  }
+
+  #enter(phase: Phase): void {
+    this.#phase = phase;
+    this.#onChange();
+  }
+}
+
+export function absentError(serial: string): Error {
+  return agentError('absent', `Token ${serial} is not plugged in`);
+}
