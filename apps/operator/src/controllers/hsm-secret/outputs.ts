@@ -1,0 +1,143 @@
+import { OPT_IN } from '@hsm/api/resources/delivery-fields';
+import { hsmSecrets, type HSMSecret } from '@hsm/api/resources/hsm-secret';
+import type { Notice } from '@hsm/runtime/events';
+import { readyCondition } from '@hsm/runtime/status';
+import { apply, noticeOf } from '../../delivery/apply.ts';
+import { footprintOf, liveClaims, type Place } from '../../delivery/footprint.ts';
+import { isOwnedBy } from '../../delivery/ownership.ts';
+import { planDisowning, planRemoval, planWrite, type Desired, type Write } from '../../delivery/plan.ts';
+import type { Services } from '../../delivery/services.ts';
+import { claimedDigests, claimsOn, type Claim, type Target } from '../../delivery/target.ts';
+import type { Verdict } from '../../delivery/verdict.ts';
+
+/** One Secret or ConfigMap of a resource. `live` follows the writes that are made to it. */
+export interface Output extends Place {
+  live: Target | undefined;
+}
+
+/** The objects that one resource writes, during one reconcile. */
+export class Outputs {
+  readonly all: readonly Output[];
+  readonly #services: Services;
+  readonly #resource: HSMSecret;
+  readonly #notices: Notice[];
+
+  /** Uses the cache unless `fresh`. Each write adds to `notices`. */
+  static async gather(services: Services, resource: HSMSecret, notices: Notice[], fresh: boolean) {
+    const { metadata, spec, status } = resource;
+    const wasInConflict = readyCondition(resource)?.reason === 'SecretConflict';
+    // A new Secret is simply created. If the name is taken, that fails and the next attempt is fresh.
+    const isNew = spec.creationPolicy === 'Owner' && !status.secretRef && !wasInConflict;
+    const look = async ({ kind, name }: Place) => {
+      const store = services.stores[kind];
+      const ref = { namespace: metadata.namespace, name };
+      const cached = fresh ? undefined : store.cached(ref);
+      if (cached || (!fresh && isNew && kind === 'Secret')) return cached;
+      return store.readTarget(ref, { awaited: kind === 'Secret' && spec.creationPolicy === 'Merge' });
+    };
+    const all = await Promise.all(
+      footprintOf(resource).map(async (place) => ({ ...place, live: await look(place) })),
+    );
+    return new Outputs(services, resource, all, notices);
+  }
+
+  private constructor(services: Services, resource: HSMSecret, all: Output[], notices: Notice[]) {
+    this.#services = services;
+    this.#resource = resource;
+    this.all = all;
+    this.#notices = notices;
+  }
+
+  get secret(): Output {
+    return this.#find('Secret');
+  }
+
+  claimOn({ live }: Output): Claim | undefined {
+    return claimsOn(live).get(this.#resource.metadata.name);
+  }
+
+  plan(desired: Desired): { output: Output; write: Write | Verdict | undefined } {
+    const output = this.#find(desired.kind, desired.name);
+    return { output, write: planWrite(this.#resource, desired, output.live, this.#rivals(output)) };
+  }
+
+  async write(output: Output, write: Write | undefined): Promise<void> {
+    if (!write) return;
+    output.live = await apply(this.#services.kube, this.#services.stores[output.kind], write);
+    this.#notices.push(noticeOf(write));
+  }
+
+  /** Takes away what the resource has put there. */
+  remove(output: Output): Promise<void> {
+    return this.write(output, output.live && planRemoval(this.#resource, output.live, this.#rivals(output)));
+  }
+
+  /** Lets every object outlast the resource. */
+  async disown(): Promise<void> {
+    for (const output of this.all)
+      await this.write(output, output.live && planDisowning(this.#resource, output.live));
+  }
+
+  /**
+   * Whether our owner reference was taken off by `kubectl delete --cascade=orphan`, which we can see before
+   * we see the deletion. Putting it back would have the object collected after all.
+   */
+  async areOrphaned(): Promise<boolean> {
+    const resource = this.#resource;
+    const isDisowned = (output: Output) =>
+      output.live && this.claimOn(output) && !isOwnedBy(resource, output.live);
+    const { creationPolicy, deletionPolicy } = resource.spec;
+    const owned = this.all.filter(({ kind }) => kind === 'ConfigMap' || creationPolicy !== 'Merge');
+    if (deletionPolicy === 'Retain' || !owned.some(isDisowned)) return false;
+    const latest = await this.#services.kube.get(hsmSecrets, resource.metadata);
+    return latest?.metadata.uid !== resource.metadata.uid || latest.metadata.deletionTimestamp !== undefined;
+  }
+
+  /** Whether garbage collection would remove too little or too much when the resource goes. */
+  needCleanUp(): boolean {
+    const { spec } = this.#resource;
+    const isShared = (output: Output) => {
+      const { live, kind } = output;
+      if (!live || kind === 'Secret') return false;
+      const ours = this.claimOn(output)?.keys ?? [];
+      return !isOwnedBy(this.#resource, live) || live.digests.keys().some((key) => !ours.includes(key));
+    };
+    return spec.deletionPolicy === 'Delete' && (spec.creationPolicy === 'Merge' || this.all.some(isShared));
+  }
+
+  /** All that we have set on the objects, and all that lets us. It changes exactly when a repair is due. */
+  fingerprint(): unknown {
+    return this.all
+      .map((output) => {
+        const { live } = output;
+        const claim = this.claimOn(output);
+        if (!live || !claim) return output.former ? [] : [output.name];
+        const { labels = {}, annotations = {}, ownerReferences = [], deletionTimestamp } = live.metadata;
+        return [
+          [
+            live.type,
+            claim.immutable && live.immutable,
+            deletionTimestamp,
+            claim.keys && annotations[OPT_IN.merge],
+          ],
+          ownerReferences.flatMap(({ uid, controller }) =>
+            uid === this.#resource.metadata.uid ? [controller] : [],
+          ),
+          claim.labels?.map((name) => [name, labels[name]]),
+          claim.annotations?.map((name) => [name, annotations[name]]),
+          [...claimedDigests(live, claim)].toSorted(([a], [b]) => (a < b ? -1 : 1)),
+        ];
+      })
+      .filter((facts) => facts.length > 0);
+  }
+
+  #rivals({ live }: Output) {
+    return liveClaims(this.#services.hsmSecrets, live, this.#resource.metadata.name);
+  }
+
+  #find(kind: Output['kind'], name?: string): Output {
+    const output = this.all.find((each) => each.kind === kind && (name === undefined || each.name === name));
+    if (!output) throw new Error(`${kind} ${name} is not an output of the resource`);
+    return output;
+  }
+}

@@ -1,0 +1,31 @@
+import type { HSMSecret } from '@hsm/api/resources/hsm-secret';
+import type { Device } from '../../fleet/fleet.ts';
+import type { Lookup, SecretInfo } from '../../vault/vault.ts';
+import { selectedKeys } from './render.ts';
+
+/**
+ * Whether what a resource delivered is known to be gone, rather than out of sight. The caller has checked
+ * that `lookup` is of the same source, and no older than what was delivered.
+ */
+export function isConfirmedGone(
+  { spec, status }: Pick<HSMSecret, 'spec' | 'status'>,
+  device: Pick<Device, 'settled' | 'tokens'>,
+  lookup: Lookup<Pick<SecretInfo, 'keys'>>,
+): boolean {
+  const { source, primaryDevice } = status;
+  if (!source || !device.settled) return false;
+  if (lookup.kind === 'deleted') return true;
+  if (lookup.kind === 'found') {
+    // The keys that were delivered must be gone too, or a misspelt key in the spec would delete the Secret.
+    const [wanted, delivered] = [selectedKeys(spec), source.keys];
+    if (!wanted || !delivered?.length) return false;
+    return ![...wanted, ...delivered].some((key) => lookup.secret.keys.includes(key));
+  }
+  if (lookup.kind !== 'absent' || !lookup.complete) return false;
+  const holder = device.tokens.find(
+    ({ serial }) => serial === primaryDevice && lookup.tokens.includes(serial),
+  );
+  if (!holder) return false;
+  // A wiped token keeps its serial. It loses its key, and one that had no key is left empty.
+  return source.tokenKey ? source.tokenKey === holder.fingerprint : Boolean(holder.index?.size);
+}
