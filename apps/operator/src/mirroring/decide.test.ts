@@ -51,7 +51,11 @@ const ORDERED: [string, (Summary | undefined)[], string][] = [
     [sealed(null, 'a2', 'a1'), sealed('y', 'b3')],
     'behind current',
   ],
-  ['a write that did not see a delete', [sealed(null, 'a2', 'a1'), sealed('y', 'b3', 'a1')], 'conflicting current'],
+  [
+    'a write that did not see a delete',
+    [sealed(null, 'a2', 'a1'), sealed('y', 'b3', 'a1')],
+    'conflicting current',
+  ],
   ['a broken copy of the newest', [broken(sealed('x', 'a1')), sealed('x', 'a1')], 'behind current'],
   ['the newest is broken', [broken(sealed('y', 'a2')), sealed('x', 'a1')], 'current behind'],
 

@@ -1,9 +1,9 @@
 import type { Summary, Version } from '@hsm/protocol/secret';
 import {
-  FIRST_UNIX_COUNTER,
   isCertainlyLater,
   isLaterFromSameOrigin,
   isNewer,
+  isUnixSeconds,
   type PlainStamp,
   type Stamp,
   versionOf,
@@ -77,7 +77,7 @@ function plainReplaces({ summary }: Held, newest: PlainStamp, other: PlainStamp)
   return (
     newest.counter > other.counter ||
     summary.deleted ||
-    other.counter >= FIRST_UNIX_COUNTER ||
+    isUnixSeconds(other.counter) ||
     (newest.counter === 1 && other.counter > 1)
   );
 }

@@ -1,11 +1,19 @@
-import { describeError, type Log } from '@hsm/runtime/log';
+import type { Log } from '@hsm/runtime/log';
 import { pause } from '@hsm/runtime/pause';
 import { WorkQueue } from '@hsm/runtime/queue';
 import type { Device, Fleet, Token } from '../fleet/fleet.ts';
 import { batches } from './batches.ts';
 import { type Copier, expectHeld } from './copier.ts';
 import { isDamaged } from './decide.ts';
-import { approvedTokens, isMirrored, isWritable, lacksNewest, nameOf, syncSeconds } from './policy.ts';
+import {
+  approvedTokens,
+  isMirrored,
+  isSound,
+  isWritable,
+  lacksNewest,
+  nameOf,
+  syncSeconds,
+} from './policy.ts';
 import { survey, type Survey } from './survey.ts';
 
 /** A write copies itself; this leaves it time to, and gathers a burst into one comparison. */
@@ -24,10 +32,16 @@ export class Mirror {
   readonly #parts: MirrorParts;
   readonly #surveys = new Map<string, Survey>();
   readonly #errors = new WeakMap<Token, string>();
+  /** Tokens that, when last seen undamaged, held nothing that another token lacked. */
+  readonly #backedUp = new WeakSet<Token>();
 
   constructor(parts: MirrorParts) {
     this.#parts = parts;
-    parts.fleet.onChange(({ device }) => this.#surveys.delete(device));
+    parts.fleet.onChange(({ device }) => {
+      this.#surveys.delete(device);
+      for (const token of parts.fleet.device(device)?.tokens.filter(isSound) ?? [])
+        this.#backedUp.delete(token);
+    });
   }
 
   survey(device: Device): Survey {
@@ -58,10 +72,11 @@ export class Mirror {
       this.#parts.onReport(device.key);
     }
     try {
+      await this.#closeRepair(device, token);
       await this.#dropTombstones(device, token);
       if (this.#hasRejoined(device, token)) await token.clearReturned();
     } catch (error) {
-      this.#parts.log.warn('Could not tidy a token', { token: token.serial, error: describeError(error) });
+      this.#parts.log.warn('Could not tidy a token', { token: token.serial, error });
     }
   }
 
@@ -115,6 +130,23 @@ export class Mirror {
     return reason && `${failures.size} of the paths could not be copied to ${nameOf(token)}: ${reason}`;
   }
 
+  /** Damage is over only if the mirrors are known to have had all that it may hide. Otherwise a person says. */
+  async #closeRepair(device: Device, token: Token): Promise<void> {
+    const mirrors = approvedTokens(device).filter((other) => other !== token && isMirrored(device, other));
+    const isComplete =
+      isMirrored(device, token) &&
+      mirrors.length > 0 &&
+      mirrors.every(isSound) &&
+      this.survey(device).differences.length === 0;
+    if (!isComplete) return;
+    if (isSound(token)) {
+      this.#backedUp.add(token);
+    } else if (isDamaged(token) && this.#backedUp.has(token)) {
+      await token.acceptDamage();
+      this.#parts.log.warn('A damaged token was repaired from its mirrors', { token: token.serial });
+    }
+  }
+
   /** The grace period gives every reader time to see the delete. */
   async #dropTombstones(device: Device, token: Token): Promise<void> {
     if (!isWritable(token)) return;
@@ -137,7 +169,7 @@ export class Mirror {
   #hasRejoined(device: Device, token: Token): boolean {
     return (
       token.returnedAt !== undefined &&
-      approvedTokens(device).every((each) => each.available && !isDamaged(each)) &&
+      approvedTokens(device).every(isSound) &&
       !this.survey(device).differences.some(({ path, newest }) => !newest && token.index?.has(path))
     );
   }

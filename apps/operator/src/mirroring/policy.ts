@@ -1,5 +1,5 @@
 import type { Device, Token } from '../fleet/fleet.ts';
-import type { Standing, Verdict } from './decide.ts';
+import { isDamaged, type Standing, type Verdict } from './decide.ts';
 
 export const approvedTokens = (device: Device): Token[] =>
   device.tokens.filter(({ trust }) => trust === 'approved');
@@ -24,6 +24,8 @@ export function writesFailOver(device: Device): boolean {
   const { policy, autoFailover } = device.resource.spec.mirroring;
   return autoFailover && policy !== 'ReadOnly';
 }
+
+export const isSound = (token: Token): boolean => token.available && !isDamaged(token);
 
 export const isWritable = (token: Token): boolean => token.available && !token.status?.store?.readOnlyReason;
 

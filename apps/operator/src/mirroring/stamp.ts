@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto';
-import type { Summary, Version } from '@hsm/protocol/secret';
+import { Metadata, type Summary, type Version } from '@hsm/protocol/secret';
+import { SYNC_SOURCE, syncTimestamp, syncVersion } from '@hsm/protocol/sync-labels';
 
 /** A version that we wrote. Clock and writer order it fully. */
 export interface SealedStamp extends Version {
@@ -25,8 +26,8 @@ export interface PlainStamp {
 
 export type Stamp = SealedStamp | PlainStamp;
 
-/** Counters from here up are Unix seconds, as the predecessor's early releases wrote. */
-export const FIRST_UNIX_COUNTER = 1e9;
+/** The predecessor's early releases wrote the time in place of a counter. */
+export const isUnixSeconds = (counter: number): boolean => counter >= 1e9 && counter < 1e10;
 
 /** A tombstone's `content`. */
 const NO_CONTENT = 1;
@@ -43,11 +44,11 @@ export function stampOf(summary: Summary, serial: string): Stamp {
   const version = versionOf(summary);
   if (version.writer !== 0) return { kind: 'sealed', ...version };
 
-  const labels = summary.metadata?.labels;
-  const counter = Number(/^\d{1,12}$/.exec(labels?.get('sync.version') ?? '')?.[0] ?? 0);
-  const timestamp = Math.max(0, Date.parse(labels?.get('sync.timestamp') ?? '') || 0);
-  const isCopy = labels?.has('sync.source') ?? false;
-  const timedByCounter = counter >= FIRST_UNIX_COUNTER && (timestamp === 0 || isCopy);
+  const metadata = summary.metadata ?? Metadata.create();
+  const counter = syncVersion(metadata);
+  const timestamp = Math.max(0, syncTimestamp(metadata));
+  const isCopy = metadata.labels.has(SYNC_SOURCE);
+  const timedByCounter = isUnixSeconds(counter) && (timestamp === 0 || isCopy);
   const source = summary.plain ? undefined : summary.ancestors[0];
   return {
     kind: 'plain',

@@ -1,6 +1,6 @@
 import type { Device, Token } from '../fleet/fleet.ts';
-import { decide, isDamaged, type Standing, type Verdict } from './decide.ts';
-import { approvedTokens, isMirrored } from './policy.ts';
+import { decide, type Standing, type Verdict } from './decide.ts';
+import { approvedTokens, isMirrored, isSound } from './policy.ts';
 import type { SealedStamp } from './stamp.ts';
 
 /** A comparison of a device's tokens, from their indexes alone. */
@@ -41,5 +41,3 @@ export function survey(device: Device): Survey {
   }
   return { paths, differences, spent };
 }
-
-const isSound = (token: Token) => token.available && !isDamaged(token);

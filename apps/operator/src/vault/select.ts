@@ -1,7 +1,7 @@
 import { Metadata } from '@hsm/protocol/secret';
 import type { Device } from '../fleet/fleet.ts';
 import { decide, type Holder, isDamaged, type Verdict } from '../mirroring/decide.ts';
-import { approvedTokens, isMirrored, nameOf } from '../mirroring/policy.ts';
+import { approvedTokens, isMirrored, isSound, nameOf } from '../mirroring/policy.ts';
 import { isNewer, type Stamp } from '../mirroring/stamp.ts';
 import type { Lookup } from './vault.ts';
 import { formatTag } from './version-tag.ts';
@@ -104,6 +104,6 @@ function notFound({ device, path, standings }: View): Selection {
   if (damaged)
     return { kind: 'unreadable', message: `Damaged objects on ${nameOf(damaged)} may hide ${path}` };
 
-  const complete = tokens.every((token) => token.available && !isDamaged(token));
+  const complete = tokens.every(isSound);
   return { kind: 'absent', tokens: healthy.map(({ serial }) => serial), complete };
 }
