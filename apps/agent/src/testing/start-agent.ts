@@ -90,7 +90,7 @@ export async function startAgent(env: NodeJS.ProcessEnv = {}) {
     logFile: join(folder, 'agent.log'),
     probe: async () => (await http('/readyz')).ok,
   });
-  cleanUp.defer(async () => void (await process.stop()));
+  cleanUp.adopt(process, (each) => each.stop().then(() => {}));
   await process.start();
   const client = connect(authority, await makeCertificate(folder, OPERATOR_IDENTITY, authority));
   await eventually(() => client.configure({}));
