@@ -14,10 +14,11 @@ const mayImport: Record<string, string[]> = {
   'packages/api': [],
   'packages/protocol': [],
   'packages/runtime': [],
+  'packages/terminal': ['@hsm/api'],
   'packages/testkit': LIBRARIES,
-  'apps/agent': LIBRARIES,
+  'apps/agent': [...LIBRARIES, '@hsm/terminal'],
   'apps/operator': LIBRARIES,
-  'apps/kubectl-hsm': ['@hsm/api', '@hsm/runtime'],
+  'apps/kubectl-hsm': ['@hsm/api', '@hsm/runtime', '@hsm/terminal'],
   'apps/console': ['@hsm/api'],
   e2e: [...LIBRARIES, '@hsm/testkit'],
 };
