@@ -1,6 +1,6 @@
 import { ApiError, ApiUnreachable, type ErrorCode } from '@hsm/api/rest/api-error';
 import { KubeError } from '@hsm/runtime/kube/error';
-import { Failure, type FailureKind } from './failure.ts';
+import { Failure, type FailureKind } from '@hsm/terminal/failure';
 
 const KIND_BY_STATUS: Partial<Record<number, FailureKind>> = {
   400: 'usage',
@@ -50,8 +50,6 @@ export function explain(error: unknown): Failure {
       : new Failure(KIND_BY_STATUS[error.code] ?? 'failed', `Kubernetes refused ${error.message}`);
   }
   if (!(error instanceof Error)) return new Failure('failed', String(error));
-  // By name, so that the backup code is loaded only by the commands that use it.
-  if (error.name === 'BackupError') return new Failure('usage', error.message);
   if (isNetworkFault(error)) {
     const cause = error instanceof AggregateError ? String(error.errors[0]) : error.message;
     return new Failure('unavailable', `The cluster cannot be reached: ${cause}\nSee kubectl cluster-info.`);

@@ -1,10 +1,14 @@
-import { Command, Help } from 'commander';
+import { outputOption, type OutputOptions } from '@hsm/terminal/options';
+import { say } from '@hsm/terminal/output';
+import { createRootCommand } from '@hsm/terminal/run-program';
+import { show } from '@hsm/terminal/show';
+import { type Command, Help } from 'commander';
 import manifest from '../package.json' with { type: 'json' };
 import { addAuthCommands } from './commands/auth.ts';
-import { addBackupCommand } from './commands/backup.ts';
+import { addBackupCommands } from './commands/backup.ts';
 import { addCompletionCommands } from './commands/completion.ts';
 import { addCreateCommands } from './commands/create.ts';
-import { CONNECTION_HEADING, outputOption } from './commands/define-command.ts';
+import { CONNECTION_HEADING } from './commands/define-command.ts';
 import { addDeleteCommand } from './commands/delete.ts';
 import { addDevicesCommands } from './commands/devices.ts';
 import { addDoctorCommand } from './commands/doctor.ts';
@@ -16,12 +20,8 @@ import { addListCommand } from './commands/list.ts';
 import { addMirrorCommands } from './commands/mirror.ts';
 import { addPinCommands } from './commands/pins.ts';
 import { addRenameKeyCommand } from './commands/rename-key.ts';
-import { addRestoreCommand } from './commands/restore.ts';
 import { addStatusCommands } from './commands/status.ts';
 import { addUiCommand } from './commands/ui.ts';
-import { say } from './terminal/output.ts';
-import { printable } from './terminal/printable.ts';
-import { type OutputFormat, show } from './terminal/show.ts';
 
 const GROUPS = {
   'Secrets:': [
@@ -33,7 +33,7 @@ const GROUPS = {
     addHistoryCommands,
     addGrantCommand,
   ],
-  'In bulk:': [addImportCommand, addBackupCommand, addRestoreCommand],
+  'In bulk:': [addImportCommand, addBackupCommands],
   'State:': [addStatusCommands, addDoctorCommand, addUiCommand],
   'Tokens:': [addDevicesCommands, addMirrorCommands, addPinCommands],
   'Other:': [addAuthCommands, addCompletionCommands, addVersionCommand],
@@ -53,14 +53,9 @@ const connectionOptionsLast: Help['groupItems'] = (...items) => {
 };
 
 export function createProgram(): Command {
-  const program = new Command('kubectl hsm')
+  const program = createRootCommand('kubectl hsm', manifest.version)
     .description('Keep secrets on an HSM, and sync them to Kubernetes Secrets.')
-    .version(manifest.version, '--version', 'print the version')
-    .helpOption('-h, --help', 'show this help')
     .enablePositionalOptions()
-    .exitOverride()
-    .showHelpAfterError('Add --help to see the usage.')
-    .configureOutput({ outputError: (message, write) => write(printable(withoutArguments(message))) })
     .configureHelp({ subcommandTerm: (command) => command.name(), groupItems: connectionOptionsLast })
     .addHelpText('after', EPILOGUE);
   for (const [heading, additions] of Object.entries(GROUPS)) {
@@ -70,21 +65,11 @@ export function createProgram(): Command {
   return program.helpCommand('help [command]', 'Show the help of a command');
 }
 
-/** A mistyped flag or a missing quote turns a value into an argument, which commander would print. */
-function withoutArguments(message: string): string {
-  return message
-    .replace(/^(error: unknown option '[^=]*)=[^]*'/, "$1'")
-    .replace(/^(error: too many arguments[^:]*):[^]*/, '$1. Put quotes around a value that has spaces.\n')
-    .replace(/^error:/, 'Error:');
-}
-
 function addVersionCommand(program: Command): void {
   const { version } = manifest;
   program
     .command('version')
     .description("Print the plugin's version")
     .addOption(outputOption())
-    .action(({ output }: { output: OutputFormat }) =>
-      show(output, { version }, () => say(`kubectl-hsm ${version}`)),
-    );
+    .action(({ output }: OutputOptions) => show(output, { version }, () => say(`kubectl-hsm ${version}`)));
 }

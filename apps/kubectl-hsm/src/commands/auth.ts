@@ -2,12 +2,12 @@ import { rmSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { keyOf } from '@hsm/runtime/kube/kind';
+import { fields, say } from '@hsm/terminal/output';
+import { show } from '@hsm/terminal/show';
 import type { Command } from 'commander';
 import { type KubeconfigOptions, loadKubeconfig } from '../connection/load-kubeconfig.ts';
 import { forgetAccount, saveAccount, savedAccount } from '../connection/saved-account.ts';
 import { accountRef, connect } from '../connection/session.ts';
-import { fields, say } from '../terminal/output.ts';
-import { show } from '../terminal/show.ts';
 import { type CommonOptions, defineCommand, kubeconfigOptions } from './define-command.ts';
 
 export function addAuthCommands(program: Command): void {

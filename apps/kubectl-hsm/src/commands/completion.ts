@@ -1,6 +1,6 @@
+import { say } from '@hsm/terminal/output';
 import { Argument, type Command } from 'commander';
 import { connect, type ConnectionOptions } from '../connection/session.ts';
-import { say } from '../terminal/output.ts';
 
 // Each script asks `kubectl-hsm __complete WORD...`, which answers as kubectl expects a plugin to:
 // one candidate a line, then a directive.

@@ -2,17 +2,19 @@ import { diffKeys, hasChanges } from '@hsm/api/backup/diff-keys';
 import type { Client } from '@hsm/api/rest/client';
 import type { SecretMetadata } from '@hsm/api/rest/secret-schemas';
 import { encodeValues } from '@hsm/api/rest/values';
+import { addValueOptions, collectValues, splitPair, type ValueSources } from '@hsm/terminal/collect-values';
+import { Failure } from '@hsm/terminal/failure';
+import { repeatable } from '@hsm/terminal/options';
+import { count, note, say, some } from '@hsm/terminal/output';
+import { printableLine } from '@hsm/terminal/printable';
+import { withProgress } from '@hsm/terminal/progress';
+import { markedKeys } from '@hsm/terminal/run-plan';
+import { sayBeside, show } from '@hsm/terminal/show';
 import { type Command, InvalidArgumentError } from 'commander';
 import { connect } from '../connection/session.ts';
-import { Failure } from '../failure.ts';
-import { collectValues, splitPair, type ValueSources } from '../input/collect-values.ts';
-import { count, note, say, some } from '../terminal/output.ts';
-import { printableLine } from '../terminal/printable.ts';
-import { withProgress } from '../terminal/progress.ts';
-import { isStructured, show } from '../terminal/show.ts';
-import { checkPath, type CommonOptions, defineCommand, pathArgument, repeatable } from './define-command.ts';
+import { checkPath, type CommonOptions, defineCommand, pathArgument } from './define-command.ts';
 import { readIfPresent } from './read-if-present.ts';
-import { markedKeys, reportWrite } from './report-write.ts';
+import { reportWrite } from './report-write.ts';
 import type { SyncOptions } from './sync.ts';
 
 interface WriteOptions extends CommonOptions, ValueSources, SyncOptions {
@@ -53,22 +55,8 @@ export function addCreateCommands(program: Command): void {
 }
 
 function addWriteOptions(command: Command): Command {
-  return command
+  return addValueOptions(command)
     .addArgument(pathArgument())
-    .optionsGroup('Values (repeat and mix as needed; the file "-" is standard input):')
-    .option('--from-literal <key=value>', 'a value; other users and your shell history see it', repeatable)
-    .option(
-      '--from-file <[key=]file>',
-      "a file's exact bytes; without key=, the keys in a .env, .json or .yaml file",
-      repeatable,
-    )
-    .option('--from-env-file <file>', 'KEY=VALUE lines', repeatable)
-    .option('--from-json-file <file>', 'a flat JSON object', repeatable)
-    .option('--from-yaml-file <file>', 'a flat YAML mapping', repeatable)
-    .option('--generate <key[=length]>', 'random letters and digits, 32 unless you say', repeatable)
-    .option('--interactive', 'ask for keys and hidden values')
-    .option('--trim-newline', 'drop one final newline from each --from-file value')
-    .optionsGroup('Options:')
     .option('--description <text>', 'what the secret is for')
     .option('--label <name=value>', 'the labels of the secret and of its Secrets', repeatable)
     .option('--if-version <version>', 'write only if this is still the current version')
@@ -138,5 +126,5 @@ async function preview(
   const diff = diffKeys(before, options.replace ? values : new Map([...before, ...values]));
   const text = hasChanges(diff) ? markedKeys(diff).map(printableLine).join('\n') : 'No value differs.';
   if (options.dryRun) show(options.output, { path, exists: Boolean(stored), ...diff }, () => say(text));
-  else (isStructured(options.output) ? note : say)(text);
+  else sayBeside(options.output, text);
 }

@@ -1,12 +1,10 @@
 import { pathProblem } from '@hsm/api/names';
+import { Failure } from '@hsm/terminal/failure';
+import { outputOption, type OutputOptions } from '@hsm/terminal/options';
 import { Argument, type Command, Option } from 'commander';
 import type { ConnectionOptions } from '../connection/session.ts';
-import { Failure } from '../failure.ts';
-import { OUTPUT_FORMATS, type OutputFormat } from '../terminal/show.ts';
 
-export interface CommonOptions extends ConnectionOptions {
-  readonly output: OutputFormat;
-}
+export type CommonOptions = ConnectionOptions & OutputOptions;
 
 export const CONNECTION_HEADING = 'Connection options:';
 
@@ -43,12 +41,6 @@ export function defineCommand(parent: Command, spec: CommandSpec): Command {
   return command;
 }
 
-export function outputOption(): Option {
-  return new Option('-o, --output <format>', 'how to print the result')
-    .choices(OUTPUT_FORMATS)
-    .default('text');
-}
-
 export function kubeconfigOptions(): Option[] {
   return [
     new Option('--context <name>', 'the kubeconfig context'),
@@ -64,8 +56,4 @@ export function pathArgument(): Argument {
 export function checkPath(path: string): void {
   const problem = pathProblem(path);
   if (problem) throw new Failure('usage', `That path cannot be used: ${problem}.`);
-}
-
-export function repeatable(value: string, earlier: readonly string[] = []): string[] {
-  return [...earlier, value];
 }

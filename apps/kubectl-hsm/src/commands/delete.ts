@@ -1,10 +1,10 @@
 import type { Client } from '@hsm/api/rest/client';
+import { Failure } from '@hsm/terminal/failure';
+import { count, note, some } from '@hsm/terminal/output';
+import { withProgress } from '@hsm/terminal/progress';
+import { ask } from '@hsm/terminal/prompts';
 import type { Command } from 'commander';
 import { connect } from '../connection/session.ts';
-import { Failure } from '../failure.ts';
-import { count, note, some } from '../terminal/output.ts';
-import { withProgress } from '../terminal/progress.ts';
-import { ask } from '../terminal/prompts.ts';
 import { type CommonOptions, defineCommand, pathArgument } from './define-command.ts';
 import { reportWrite } from './report-write.ts';
 

@@ -1,10 +1,10 @@
 import type { TokenAction } from '@hsm/api/rest/device-schemas';
+import { say } from '@hsm/terminal/output';
+import { withProgress } from '@hsm/terminal/progress';
+import { confirm } from '@hsm/terminal/prompts';
+import { isStructured, show } from '@hsm/terminal/show';
 import type { Command } from 'commander';
 import { connect } from '../connection/session.ts';
-import { say } from '../terminal/output.ts';
-import { withProgress } from '../terminal/progress.ts';
-import { confirm } from '../terminal/prompts.ts';
-import { isStructured, show } from '../terminal/show.ts';
 import { type CommonOptions, defineCommand } from './define-command.ts';
 import { printTokens } from './token-table.ts';
 

@@ -1,9 +1,9 @@
+import { Failure } from '@hsm/terminal/failure';
+import { count, say } from '@hsm/terminal/output';
+import { printableLine } from '@hsm/terminal/printable';
+import { isStructured, show } from '@hsm/terminal/show';
 import type { Command } from 'commander';
 import type { Finding } from '../doctor/finding.ts';
-import { Failure } from '../failure.ts';
-import { count, say } from '../terminal/output.ts';
-import { printableLine } from '../terminal/printable.ts';
-import { isStructured, show } from '../terminal/show.ts';
 import { type CommonOptions, defineCommand } from './define-command.ts';
 
 const TAGS = {

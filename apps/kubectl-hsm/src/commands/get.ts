@@ -1,11 +1,11 @@
-import type { SecretDetails, SecretValues } from '@hsm/api/rest/secret-schemas';
-import { decodeValues, encodeValues } from '@hsm/api/rest/values';
+import type { SecretDetails } from '@hsm/api/rest/secret-schemas';
+import { decodeValues } from '@hsm/api/rest/values';
+import { Failure } from '@hsm/terminal/failure';
+import { count, fields, say, warn } from '@hsm/terminal/output';
+import { printValue, valuesDocument } from '@hsm/terminal/print-value';
+import { isStructured, show } from '@hsm/terminal/show';
 import { type Command, Option } from 'commander';
 import { connect } from '../connection/session.ts';
-import { Failure } from '../failure.ts';
-import { count, fields, say, shellWord, warn } from '../terminal/output.ts';
-import { exactText, printable } from '../terminal/printable.ts';
-import { isStructured, show } from '../terminal/show.ts';
 import { type CommonOptions, defineCommand, pathArgument } from './define-command.ts';
 
 interface GetOptions extends CommonOptions {
@@ -37,40 +37,11 @@ async function get(path: string, options: GetOptions): Promise<void> {
   using session = await connect(options);
   if (!printsValues) return describe(await session.client.describeSecret(path));
   const secret = await session.client.readSecret(path, { key, previous });
-  if (key === undefined) return show(output, decoded(secret), () => {});
-  const value = decodeValues(secret.data).get(key);
+  const values = decodeValues(secret.data);
+  if (key === undefined) return show(output, { ...secret, ...valuesDocument(values) }, () => {});
+  const value = values.get(key);
   if (!value) throw new Failure('notFound', `${path} has no key ${key}.`);
   printValue(key, value, options);
-}
-
-function printValue(key: string, value: Uint8Array, { raw, output }: GetOptions): void {
-  const text = exactText(value);
-  const saveIt = `Save it with --key ${shellWord(key)} --raw > FILE.`;
-  if (isStructured(output)) {
-    if (text === undefined) throw new Failure('usage', `That value is not text. ${saveIt}`);
-    return show(output, { [key]: text }, () => {});
-  }
-  const lines = text?.replaceAll('\r\n', '\n');
-  if (process.stdout.isTTY && (lines === undefined || printable(lines) !== lines)) {
-    throw new Failure('usage', `That value holds bytes that a terminal would act on. ${saveIt}`);
-  }
-  process.stdout.write(raw ? value : Buffer.concat([value, Buffer.from('\n')]));
-}
-
-/** Text under `data`, and what is not text, in base64, under `binaryData`. */
-function decoded(secret: SecretValues) {
-  const texts = new Map<string, string>();
-  const binary = new Map<string, Uint8Array>();
-  for (const [key, value] of decodeValues(secret.data)) {
-    const text = exactText(value);
-    if (text === undefined) binary.set(key, value);
-    else texts.set(key, text);
-  }
-  return {
-    ...secret,
-    data: Object.fromEntries(texts),
-    binaryData: binary.size ? encodeValues(binary) : undefined,
-  };
 }
 
 function describe(secret: SecretDetails): void {

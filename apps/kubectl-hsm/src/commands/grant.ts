@@ -3,11 +3,11 @@ import { pathProblem } from '@hsm/api/names';
 import type { HSMDevice } from '@hsm/api/resources/hsm-device';
 import { isKubeError } from '@hsm/runtime/kube/error';
 import { keyOf, type Kind } from '@hsm/runtime/kube/kind';
+import { Failure } from '@hsm/terminal/failure';
+import { note, say, shellWord } from '@hsm/terminal/output';
+import { show, toYaml } from '@hsm/terminal/show';
 import { type Command, Option } from 'commander';
 import { connect, type Session } from '../connection/session.ts';
-import { Failure } from '../failure.ts';
-import { note, say, shellWord } from '../terminal/output.ts';
-import { show, toYaml } from '../terminal/show.ts';
 import { type CommonOptions, defineCommand } from './define-command.ts';
 
 interface GrantOptions extends CommonOptions {

@@ -1,8 +1,8 @@
+import { say, table } from '@hsm/terminal/output';
+import { withProgress } from '@hsm/terminal/progress';
+import { show } from '@hsm/terminal/show';
 import type { Command } from 'commander';
 import { connect } from '../connection/session.ts';
-import { say, table } from '../terminal/output.ts';
-import { withProgress } from '../terminal/progress.ts';
-import { show } from '../terminal/show.ts';
 import { type CommonOptions, defineCommand, pathArgument } from './define-command.ts';
 import { reportWrite } from './report-write.ts';
 

@@ -3,16 +3,17 @@ import type { Client } from '@hsm/api/rest/client';
 import { decodeValues } from '@hsm/api/rest/values';
 import type { KubeClient } from '@hsm/runtime/kube/client';
 import { type Secret, secrets } from '@hsm/runtime/kube/kinds';
+import { Failure } from '@hsm/terminal/failure';
+import { count, note, some } from '@hsm/terminal/output';
+import { withProgress } from '@hsm/terminal/progress';
+import { addPlanOptions, type PlanOptions } from '@hsm/terminal/run-plan';
 import type { Command } from 'commander';
 import { connect } from '../connection/session.ts';
-import { Failure } from '../failure.ts';
-import { count, note, some } from '../terminal/output.ts';
-import { withProgress } from '../terminal/progress.ts';
-import { applyPlan, type PlanOptions } from './apply-plan.ts';
-import { defineCommand } from './define-command.ts';
+import { type CommonOptions, defineCommand } from './define-command.ts';
 import { readIfPresent, type Stored } from './read-if-present.ts';
+import { storeMany } from './store-many.ts';
 
-interface ImportOptions extends PlanOptions {
+interface ImportOptions extends CommonOptions, PlanOptions {
   readonly fromNamespace: string;
   readonly selector?: string;
 }
@@ -27,7 +28,7 @@ const CLUSTER_BOUND: Partial<Record<string, string>> = {
 };
 
 export function addImportCommand(program: Command): void {
-  defineCommand(program, {
+  const command = defineCommand(program, {
     name: 'import',
     summary: 'Store existing Kubernetes Secrets at NAMESPACE/NAME',
     details: 'The Secrets are left as they are. It overwrites a stored secret only if you ask.',
@@ -38,11 +39,8 @@ export function addImportCommand(program: Command): void {
   })
     .argument('[names...]', 'the Secrets; all of them if none is named')
     .requiredOption('--from-namespace <namespace>', 'where they are')
-    .option('-l, --selector <selector>', 'only Secrets with these labels')
-    .option('--overwrite', 'replace stored secrets that differ')
-    .option('-y, --yes', 'do not ask before overwriting')
-    .option('--dry-run', 'only show the plan')
-    .action(importSecrets);
+    .option('-l, --selector <selector>', 'only Secrets with these labels');
+  addPlanOptions(command).action(importSecrets);
 }
 
 async function importSecrets(names: string[], options: ImportOptions): Promise<void> {
@@ -66,7 +64,7 @@ async function importSecrets(names: string[], options: ImportOptions): Promise<v
     data: decodeValues(data),
   }));
   const stored = await readStored(client, `${namespace}/`, new Set(incoming.map(({ path }) => path)));
-  await applyPlan(incoming, stored, client.batch, options);
+  await storeMany(incoming, stored, client.batch, options);
 }
 
 function readNamed(kube: KubeClient, namespace: string, names: readonly string[]): Promise<Secret[]> {

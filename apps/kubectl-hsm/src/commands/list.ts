@@ -1,8 +1,8 @@
 import type { SecretSummary } from '@hsm/api/rest/secret-schemas';
+import { note, say, table, warn } from '@hsm/terminal/output';
+import { isStructured, show } from '@hsm/terminal/show';
 import { type Command, Option } from 'commander';
 import { connect } from '../connection/session.ts';
-import { note, say, table, warn } from '../terminal/output.ts';
-import { isStructured, show } from '../terminal/show.ts';
 import { type CommonOptions, defineCommand } from './define-command.ts';
 
 interface ListOptions extends CommonOptions {

@@ -1,10 +1,10 @@
 import type { DeviceList, DeviceOverview } from '@hsm/api/rest/device-schemas';
+import { Failure } from '@hsm/terminal/failure';
+import { count, say, table, warn } from '@hsm/terminal/output';
+import { withProgress } from '@hsm/terminal/progress';
+import { type OutputFormat, show } from '@hsm/terminal/show';
 import type { Command } from 'commander';
 import { connect } from '../connection/session.ts';
-import { Failure } from '../failure.ts';
-import { count, say, table, warn } from '../terminal/output.ts';
-import { withProgress } from '../terminal/progress.ts';
-import { type OutputFormat, show } from '../terminal/show.ts';
 import { type CommonOptions, defineCommand, pathArgument } from './define-command.ts';
 import { reportWrite } from './report-write.ts';
 

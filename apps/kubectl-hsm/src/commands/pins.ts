@@ -1,11 +1,11 @@
+import { Failure } from '@hsm/terminal/failure';
+import { say, table, warn } from '@hsm/terminal/output';
+import { withProgress } from '@hsm/terminal/progress';
+import { askHidden, askHiddenTwice, confirm } from '@hsm/terminal/prompts';
+import { readLineFile } from '@hsm/terminal/read-input';
+import { show } from '@hsm/terminal/show';
 import { type Command, Option } from 'commander';
 import { connect } from '../connection/session.ts';
-import { Failure } from '../failure.ts';
-import { readLineFile } from '../input/read-input.ts';
-import { say, table, warn } from '../terminal/output.ts';
-import { withProgress } from '../terminal/progress.ts';
-import { askHidden, askHiddenTwice, confirm } from '../terminal/prompts.ts';
-import { show } from '../terminal/show.ts';
 import { type CommonOptions, defineCommand } from './define-command.ts';
 
 interface RotateOptions extends CommonOptions {

@@ -1,9 +1,9 @@
+import { checkedKey } from '@hsm/terminal/collect-values';
+import { Failure } from '@hsm/terminal/failure';
+import { some } from '@hsm/terminal/output';
+import { withProgress } from '@hsm/terminal/progress';
 import type { Command } from 'commander';
 import { connect } from '../connection/session.ts';
-import { Failure } from '../failure.ts';
-import { checkedKey } from '../input/collect-values.ts';
-import { some } from '../terminal/output.ts';
-import { withProgress } from '../terminal/progress.ts';
 import { type CommonOptions, defineCommand, pathArgument } from './define-command.ts';
 import { reportWrite } from './report-write.ts';
 

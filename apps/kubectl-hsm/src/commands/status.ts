@@ -1,10 +1,10 @@
 import type { Overview } from '@hsm/api/rest/device-schemas';
 import { keyOf } from '@hsm/runtime/kube/kind';
+import { Failure } from '@hsm/terminal/failure';
+import { count, fields, say, table } from '@hsm/terminal/output';
+import { isStructured, show } from '@hsm/terminal/show';
 import type { Command } from 'commander';
 import { connect } from '../connection/session.ts';
-import { Failure } from '../failure.ts';
-import { count, fields, say, table } from '../terminal/output.ts';
-import { isStructured, show } from '../terminal/show.ts';
 import { type CommonOptions, defineCommand } from './define-command.ts';
 import { mirrorSummary } from './mirror.ts';
 import { printTokens } from './token-table.ts';

@@ -4,11 +4,10 @@ import { type HSMSecret, hsmSecrets, secretNameOf, storedPathOf } from '@hsm/api
 import type { Written } from '@hsm/api/rest/secret-schemas';
 import { isKubeError } from '@hsm/runtime/kube/error';
 import { keyOf, type Kind, type ObjectRef } from '@hsm/runtime/kube/kind';
+import { Failure } from '@hsm/terminal/failure';
+import { withProgress } from '@hsm/terminal/progress';
+import { sayBeside } from '@hsm/terminal/show';
 import type { Session } from '../connection/session.ts';
-import { Failure } from '../failure.ts';
-import { note, say } from '../terminal/output.ts';
-import { withProgress } from '../terminal/progress.ts';
-import { isStructured } from '../terminal/show.ts';
 import type { CommonOptions } from './define-command.ts';
 
 export interface SyncOptions extends CommonOptions {
@@ -45,9 +44,7 @@ export async function planSync(session: Session, path: string, where: string, op
     const resource = await withProgress(`Waiting for HSMSecret ${keyOf(target)}`, () =>
       waitUntilCurrent(session, target, written, options.timeout, existing ? STALL_GRACE_MS : 0),
     );
-    (isStructured(options.output) ? note : say)(
-      `Secret ${target.namespace}/${secretNameOf(resource)} is in sync.`,
-    );
+    sayBeside(options.output, `Secret ${target.namespace}/${secretNameOf(resource)} is in sync.`);
   };
 }
 

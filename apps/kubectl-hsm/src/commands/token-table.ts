@@ -1,5 +1,5 @@
 import type { DeviceOverview, TokenOverview } from '@hsm/api/rest/device-schemas';
-import { note, say, table } from '../terminal/output.ts';
+import { note, say, table } from '@hsm/terminal/output';
 
 /** The share of a token's room that is free, by its tighter limit. Unset when it has no known limit. */
 export function percentFree({ room }: TokenOverview): number | undefined {

@@ -1,9 +1,9 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { Failure } from '@hsm/terminal/failure';
+import { note, say } from '@hsm/terminal/output';
 import { type Command, InvalidArgumentError } from 'commander';
 import { connect, type ConnectionOptions } from '../connection/session.ts';
-import { Failure } from '../failure.ts';
-import { note, say } from '../terminal/output.ts';
 import { ConsoleProxy } from '../ui/console-proxy.ts';
 import { defineCommand } from './define-command.ts';
 

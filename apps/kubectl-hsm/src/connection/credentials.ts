@@ -5,7 +5,7 @@ import type { KubeClient } from '@hsm/runtime/kube/client';
 import { isKubeError } from '@hsm/runtime/kube/error';
 import { keyOf, type ObjectRef, pathOf } from '@hsm/runtime/kube/kind';
 import { serviceAccounts } from '@hsm/runtime/kube/kinds';
-import { Failure } from '../failure.ts';
+import { Failure } from '@hsm/terminal/failure';
 import type { Operator } from './find-operator.ts';
 
 /** The shortest that Kubernetes allows. */

@@ -2,9 +2,9 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import type { RequestOptions } from 'node:https';
 import { text } from 'node:stream/consumers';
+import { Failure } from '@hsm/terminal/failure';
+import { hasTerminal } from '@hsm/terminal/prompts';
 import type { Cluster } from '@kubernetes/client-node';
-import { Failure } from '../failure.ts';
-import { hasTerminal } from '../terminal/prompts.ts';
 
 export interface ExecConfig {
   apiVersion?: string;

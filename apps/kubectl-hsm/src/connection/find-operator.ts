@@ -2,7 +2,7 @@ import type { KubeClient } from '@hsm/runtime/kube/client';
 import { isKubeError } from '@hsm/runtime/kube/error';
 import { keyOf } from '@hsm/runtime/kube/kind';
 import { type Pod, pods, type Service, services } from '@hsm/runtime/kube/kinds';
-import { Failure } from '../failure.ts';
+import { Failure } from '@hsm/terminal/failure';
 
 export const APP_LABEL = 'app.kubernetes.io/name=hsm-secrets-operator';
 const USUAL_NAMESPACE = 'hsm-secrets-operator-system';

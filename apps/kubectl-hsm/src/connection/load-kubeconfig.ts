@@ -1,10 +1,10 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
+import { Failure } from '@hsm/terminal/failure';
+import { fileProblem } from '@hsm/terminal/read-input';
 import { KubeConfig } from '@kubernetes/client-node';
 import { parse } from 'yaml';
-import { Failure } from '../failure.ts';
-import { fileProblem } from '../input/read-input.ts';
 import { execAuthenticator, type ExecConfig } from './exec-authenticator.ts';
 
 export interface KubeconfigOptions {

@@ -3,7 +3,7 @@ import type { Duplex } from 'node:stream';
 import type { KubeClient } from '@hsm/runtime/kube/client';
 import { isKubeError } from '@hsm/runtime/kube/error';
 import type { Pod } from '@hsm/runtime/kube/kinds';
-import { Failure } from '../failure.ts';
+import { Failure } from '@hsm/terminal/failure';
 import { isPodReady, type Operator, operatorPods, tunnelDenied } from './find-operator.ts';
 import { portForward } from './port-forward.ts';
 

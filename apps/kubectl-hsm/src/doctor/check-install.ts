@@ -5,8 +5,8 @@ import { hsmPushSecrets } from '@hsm/api/resources/hsm-push-secret';
 import { hsmSecrets } from '@hsm/api/resources/hsm-secret';
 import { keyOf } from '@hsm/runtime/kube/kind';
 import type { Pod } from '@hsm/runtime/kube/kinds';
+import { count } from '@hsm/terminal/output';
 import { isPodReady } from '../connection/find-operator.ts';
-import { count } from '../terminal/output.ts';
 import { type Finding, findingsOf } from './finding.ts';
 
 const KINDS = [hsmSecrets, clusterHsmSecrets, hsmPushSecrets, hsmDevices, hsmPools];

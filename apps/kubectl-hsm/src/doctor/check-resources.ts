@@ -3,9 +3,9 @@ import type { ParentRef } from '@hsm/api/resources/delivery-fields';
 import type { HSMDevice } from '@hsm/api/resources/hsm-device';
 import type { ResourceState } from '@hsm/api/rest/secret-schemas';
 import { keyOf } from '@hsm/runtime/kube/kind';
+import { count, some } from '@hsm/terminal/output';
+import { toYaml } from '@hsm/terminal/show';
 import type { Operator } from '../connection/find-operator.ts';
-import { count, some } from '../terminal/output.ts';
-import { toYaml } from '../terminal/show.ts';
 import { type Finding, findingsOf } from './finding.ts';
 
 /** A resource that uses a stored path. */

@@ -1,8 +1,8 @@
 import type { DeviceOverview, TokenOverview } from '@hsm/api/rest/device-schemas';
 import { refOf } from '@hsm/runtime/kube/kind';
+import { count, shellWord } from '@hsm/terminal/output';
 import { mirrorAdvice } from '../commands/mirror.ts';
 import { percentFree } from '../commands/token-table.ts';
-import { count, shellWord } from '../terminal/output.ts';
 import { type Finding, findingsOf } from './finding.ts';
 
 const LOW_ROOM_PERCENT = 10;

@@ -4,10 +4,12 @@ import { generateValue } from '@hsm/api/files/generate-value';
 import { type FileFormat, formatOf, parseValues } from '@hsm/api/files/parse-values';
 import { MAX_REQUEST_BYTES, MAX_SECRET_BYTES } from '@hsm/api/limits';
 import { kubernetesKeyProblem } from '@hsm/api/names';
-import { Failure } from '../failure.ts';
-import { note } from '../terminal/output.ts';
-import { exactText } from '../terminal/printable.ts';
-import { ask, askHidden, hasTerminal } from '../terminal/prompts.ts';
+import type { Command } from 'commander';
+import { Failure } from './failure.ts';
+import { repeatable } from './options.ts';
+import { note } from './output.ts';
+import { exactText } from './printable.ts';
+import { ask, askHidden, hasTerminal } from './prompts.ts';
 import { readInput, sourceName, STDIN } from './read-input.ts';
 
 export interface ValueSources {
@@ -24,6 +26,24 @@ export interface ValueSources {
 type Pair = readonly [key: string, value: Uint8Array];
 
 const USE_A_FILE = 'Use --from-file KEY=FILE.';
+
+export function addValueOptions(command: Command): Command {
+  return command
+    .optionsGroup('Values (repeat and mix as needed; the file "-" is standard input):')
+    .option('--from-literal <key=value>', 'a value; other users and your shell history see it', repeatable)
+    .option(
+      '--from-file <[key=]file>',
+      "a file's exact bytes; without key=, the keys in a .env, .json or .yaml file",
+      repeatable,
+    )
+    .option('--from-env-file <file>', 'KEY=VALUE lines', repeatable)
+    .option('--from-json-file <file>', 'a flat JSON object', repeatable)
+    .option('--from-yaml-file <file>', 'a flat YAML mapping', repeatable)
+    .option('--generate <key[=length]>', 'random letters and digits, 32 unless you say', repeatable)
+    .option('--interactive', 'ask for keys and hidden values')
+    .option('--trim-newline', 'drop one final newline from each --from-file value')
+    .optionsGroup('Options:');
+}
 
 /** Gathers a secret's values from every source on the command line. */
 export async function collectValues(sources: ValueSources): Promise<Map<string, Uint8Array>> {

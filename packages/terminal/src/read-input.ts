@@ -1,5 +1,5 @@
 import { createReadStream } from 'node:fs';
-import { Failure } from '../failure.ts';
+import { Failure } from './failure.ts';
 
 export const STDIN = '-';
 

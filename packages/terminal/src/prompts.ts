@@ -1,7 +1,7 @@
 import { createInterface } from 'node:readline';
 import { Writable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Failure } from '../failure.ts';
+import { Failure } from './failure.ts';
 import { printable } from './printable.ts';
 
 /** Lines that arrive this close together were pasted, not typed. */

@@ -1,5 +1,5 @@
 import { Document, visit } from 'yaml';
-import { say } from './output.ts';
+import { note, say } from './output.ts';
 import { printable } from './printable.ts';
 
 export const OUTPUT_FORMATS = ['text', 'table', 'json', 'yaml'] as const;
@@ -14,6 +14,11 @@ export function show(format: OutputFormat, data: unknown, forPeople: () => void)
   if (format === 'json') say(JSON.stringify(data, undefined, 2));
   else if (format === 'yaml') process.stdout.write(toYaml(data));
   else forPeople();
+}
+
+/** Text for people, which moves to standard error when the output is for a program. */
+export function sayBeside(format: OutputFormat, text: string): void {
+  (isStructured(format) ? note : say)(text);
 }
 
 /** YAML that is safe to print, and that YAML 1.1 readers such as kubectl read the same way. */
