@@ -2,6 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { dashboard } from './dashboard.ts';
 import { valuesSchema } from './values-schema.ts';
 
 const deploy = join(import.meta.dirname, '..');
@@ -9,6 +10,7 @@ const chart = join(deploy, 'helm/hsm-secrets-operator');
 const writeJson = (path: string, value: object) => writeFileSync(path, `${JSON.stringify(value, null, 2)}\n`);
 
 writeJson(join(chart, 'values.schema.json'), valuesSchema);
+writeJson(join(chart, 'files/dashboard.json'), dashboard);
 
 const rendered = execFileSync(
   'helm',
