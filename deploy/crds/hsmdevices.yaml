@@ -64,7 +64,7 @@ spec:
                     - SmartCard-HSM
                     - SmartCardHSM
                     - Generic
-                  description: The kind of token. SmartCardHSM is another spelling of SmartCard-HSM.
+                  description: "The kind of token, as kubectl shows it. It selects nothing: the agent asks each token what it is."
                 nodeSelector:
                   description: "Looks for tokens only on nodes with all these labels. Default: every node with an agent."
                   type: object
@@ -77,7 +77,7 @@ spec:
                   minimum: 0
                   maximum: 2147483647
                 discovery:
-                  description: "Which USB devices to use. Default: every token that the module shows."
+                  description: "Which USB devices to use. Default: autoDiscovery with OpenSC, and every token of another module."
                   type: object
                   properties:
                     usb:
@@ -107,7 +107,7 @@ spec:
                         path:
                           type: string
                           minLength: 1
-                          description: A device node or a glob, such as /dev/bus/usb/001/*.
+                          description: A glob over device nodes or ports, such as /dev/bus/usb/001/* or /sys/bus/usb/devices/1-2.
                         permissions:
                           description: Has no effect, since the agent never changes a device node. A condition says so.
                           type: string
@@ -115,7 +115,7 @@ spec:
                         - path
                     autoDiscovery:
                       default: false
-                      description: Also selects every smart-card reader.
+                      description: Also selects every Pico HSM, SmartCard-HSM, Nitrokey HSM and YubiHSM.
                       type: boolean
                 pkcs11:
                   description: The module and the PIN.
@@ -127,7 +127,7 @@ spec:
                       type: string
                     slotId:
                       default: 0
-                      description: Selects only the token in this slot. 0 means any slot.
+                      description: For a module without USB, selects the token in this slot. 0 means any.
                       type: integer
                       minimum: 0
                       maximum: 2147483647

@@ -11,6 +11,8 @@ const STATES = {
   PinFinalTry: 'stalled',
   LibraryNotFound: 'stalled',
   LibraryFailed: 'stalled',
+  TokenLabelMismatch: 'stalled',
+  DevicePathUnsupported: 'stalled',
   TokenUnidentified: 'stalled',
   TokenLocked: 'stalled',
   TokenBlank: 'stalled',

@@ -7,7 +7,6 @@ import { secrets } from '@hsm/runtime/kube/kinds';
 import { describeError } from '@hsm/runtime/log';
 import type { OperatorContext } from '../context.ts';
 import { AdminRefusal } from '../fleet/fleet.ts';
-import { recordOf } from '../fleet/ledger.ts';
 import type { LiveDevice } from '../fleet/live-device.ts';
 import type { LiveFleet } from '../fleet/live-fleet.ts';
 import type { Placement } from '../fleet/live-token.ts';
@@ -69,17 +68,9 @@ export async function provisionToken(
       pin: pin.value,
       label: tokenLabel || resource.metadata.name.slice(0, 32),
     };
-    const reply = await session.change((agent, options) => agent.provision(request, options));
-    if (reply.serial !== serial) {
-      await ledger.update((state) => {
-        const record = recordOf(state, serial);
-        if (!record) return;
-        state.tokens = state.tokens.filter((other) => other.serial !== reply.serial);
-        record.serial = reply.serial;
-      });
-    }
+    await session.change((agent, options) => agent.provision(request, options));
     const saved = `Its SO PIN is in Secret ${keyOf(soPinSource(resource))}; keep a copy outside the cluster.`;
-    await tell('Normal', 'Provisioned', `Initialised token ${reply.serial}. ${saved}`);
+    await tell('Normal', 'Provisioned', `Initialised token ${serial}. ${saved}`);
   } catch (error) {
     await tell('Warning', 'ProvisionFailed', `Could not initialise token ${serial}: ${describeError(error)}`);
     throw error;

@@ -30,7 +30,12 @@ const discovery = z.object({
     .describe('Selects the USB devices that match any entry.'),
   devicePath: z
     .object({
-      path: z.string().min(1).describe('A device node or a glob, such as /dev/bus/usb/001/*.'),
+      path: z
+        .string()
+        .min(1)
+        .describe(
+          'A glob over device nodes or ports, such as /dev/bus/usb/001/* or /sys/bus/usb/devices/1-2.',
+        ),
       permissions: z
         .string()
         .optional()
@@ -38,7 +43,10 @@ const discovery = z.object({
     })
     .optional()
     .describe('Selects USB devices by their device node.'),
-  autoDiscovery: z.boolean().default(false).describe('Also selects every smart-card reader.'),
+  autoDiscovery: z
+    .boolean()
+    .default(false)
+    .describe('Also selects every Pico HSM, SmartCard-HSM, Nitrokey HSM and YubiHSM.'),
 });
 
 const pkcs11 = z.object({
@@ -46,7 +54,11 @@ const pkcs11 = z.object({
     .string()
     .optional()
     .describe("The PKCS#11 module, in the agent's container. Default: OpenSC."),
-  slotId: z.int32().min(0).default(0).describe('Selects only the token in this slot. 0 means any slot.'),
+  slotId: z
+    .int32()
+    .min(0)
+    .default(0)
+    .describe('For a module without USB, selects the token in this slot. 0 means any.'),
   tokenLabel: z.string().optional().describe('Selects only tokens with this label.'),
   pinSecret: z
     .object({
@@ -120,7 +132,9 @@ const accessRule = z
 const spec = z.object({
   deviceType: z
     .enum(['PicoHSM', 'SmartCard-HSM', 'SmartCardHSM', 'Generic'])
-    .describe('The kind of token. SmartCardHSM is another spelling of SmartCard-HSM.'),
+    .describe(
+      'The kind of token, as kubectl shows it. It selects nothing: the agent asks each token what it is.',
+    ),
   nodeSelector: z
     .record(z.string(), z.string())
     .optional()
@@ -128,7 +142,9 @@ const spec = z.object({
   maxDevices: z.int32().min(0).default(10).describe('The most tokens to use on one node; 0 means 10.'),
   discovery: discovery
     .optional()
-    .describe('Which USB devices to use. Default: every token that the module shows.'),
+    .describe(
+      'Which USB devices to use. Default: autoDiscovery with OpenSC, and every token of another module.',
+    ),
   pkcs11: pkcs11.prefault({}).describe('The module and the PIN.'),
   approvedTokens: z
     .array(z.string().min(1))

@@ -86,6 +86,9 @@ function ignoredFields({ resource: { spec }, facts }: LiveDevice): Finding {
   const notes = [
     spec.discovery?.devicePath?.permissions &&
       'discovery.devicePath.permissions has no effect, since the agent never changes a device node.',
+    spec.pkcs11.slotId > 0 &&
+      facts.placements.some(({ status }) => status.devicePath) &&
+      'pkcs11.slotId has no effect on USB tokens, whose slots vary; select one by discovery.usb[].serialNumber.',
     policy === 'None' &&
       targetNodes.length > 0 &&
       'mirroring.targetNodes has no effect while the policy is None.',
