@@ -8,7 +8,7 @@ import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { failureOf, put, startAgent, type Agent } from './testing/start-agent.ts';
 
 const { ACCEPTED, REJECTED, NOT_TRIED } = PinOutcome;
-const OTHER_PIN = '135790';
+const OTHER_PIN = '1357902468';
 
 let agent: Agent;
 beforeAll(async () => {
@@ -226,6 +226,7 @@ describe('changing, setting and unblocking the PIN', () => {
     const request = { serial: card.serial, soPin: '00112233AABBCCDD', pin: OTHER_PIN, label: 'label' };
     expect(agent.tokens()).toMatchObject([{ state: TokenState.BLANK, serial: card.serial }]);
     expect(await failureOf(agent.client.provision({ ...request, soPin: 'short' }))).toBe('notReady');
+    expect(await failureOf(agent.client.provision({ ...request, pin: '12345' }))).toBe('notReady');
     await agent.client.provision(request);
     expect(await agent.login(card.serial, OTHER_PIN)).toMatchObject({ outcome: ACCEPTED });
 

@@ -1,6 +1,6 @@
 import * as graphene from 'graphene-pk11';
 import type { CardKind } from './card.ts';
-import { PICO_SERIAL, type TokenInfo, type Tries } from './token-info.ts';
+import { isSmartCardHsm, PICO_SERIAL, type TokenInfo, type Tries } from './token-info.ts';
 
 const { MechanismEnum, TokenFlag } = graphene;
 
@@ -24,6 +24,11 @@ export function describeSlot(slot: graphene.Slot): TokenInfo {
   const { flags, firmwareVersion } = token;
   const totalBytes = Number(token.totalPrivateMemory);
   const mechanisms = slot.lib.C_GetMechanismList(slot.handle);
+  const kind = kindOf(token, slot);
+  const blank = !(flags & TokenFlag.USER_PIN_INITIALIZED);
+  // For a blank card OpenSC gives defaults of its own, 4 to 8.
+  const [minPinLength, maxPinLength] =
+    blank && isSmartCardHsm(kind) ? [6, 15] : [Number(token.minPinLen), Number(token.maxPinLen)];
   return {
     slotId: slot.handle.readUInt32LE(),
     slotDescription: slot.slotDescription,
@@ -32,8 +37,8 @@ export function describeSlot(slot: graphene.Slot): TokenInfo {
     manufacturer: token.manufacturerID,
     model: token.model,
     firmwareVersion: `${firmwareVersion.major}.${firmwareVersion.minor}`,
-    minPinLength: Number(token.minPinLen),
-    maxPinLength: Number(token.maxPinLen),
+    minPinLength,
+    maxPinLength,
     pinTries: tries(
       flags,
       TokenFlag.USER_PIN_COUNT_LOW,
@@ -41,9 +46,9 @@ export function describeSlot(slot: graphene.Slot): TokenInfo {
       TokenFlag.USER_PIN_LOCKED,
     ),
     soPinTries: tries(flags, TokenFlag.SO_PIN_COUNT_LOW, TokenFlag.SO_PIN_FINAL_TRY, TokenFlag.SO_PIN_LOCKED),
-    blank: !(flags & TokenFlag.USER_PIN_INITIALIZED),
+    blank,
     profile: {
-      kind: kindOf(token, slot),
+      kind,
       caches: slot.module.manufacturerID.includes('OpenSC'),
       ecdh: [MechanismEnum.EC_KEY_PAIR_GEN, MechanismEnum.ECDH1_DERIVE].every((each) =>
         mechanisms.includes(each),

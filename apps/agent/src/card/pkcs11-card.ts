@@ -8,9 +8,11 @@ import {
   type LabelledObject,
   type NewDataObject,
 } from './card.ts';
+import { confirmBlank } from './confirm-blank.ts';
+import { isOpenSc } from './opensc.ts';
 import { checkPinLength, checkTriesLeft, PinError, presentPin } from './pin-rules.ts';
 import type { SupervisedDriver } from './supervised-driver.ts';
-import type { TokenInfo } from './token-info.ts';
+import { isSmartCardHsm, type TokenInfo } from './token-info.ts';
 
 /** Few enough that a slow card reads them within one call's deadline. */
 const READ_BATCH = 16;
@@ -120,10 +122,16 @@ export class Pkcs11Card implements Card {
     if (!this.#token.blank) throw new PinError('NOT_TRIED', 'The token is not blank');
     checkPinLength(this.#token, pin);
     this.#checkSoPin(soPin);
+    const { module, env } = this.#driver.options;
+    if (isOpenSc(module)) await confirmBlank(this.#token, env);
     // A label crashes a Pico, and a blank one cannot be told from OpenSC's other cards for certain.
     const safeLabel = this.profile.caches ? '' : label.replaceAll(/[^ -~]/g, '').slice(0, 32);
-    await this.#driver.call('initToken', this.#token.slotId, soPin, safeLabel);
+    // With no label, OpenSC initialises the card and then reports a failure. So the card has the last word.
+    const failure = await this.#driver
+      .call('initToken', this.#token.slotId, soPin, safeLabel)
+      .catch((error: unknown) => error);
     await this.logout();
+    if (failure && this.#token.blank) throw failure;
     await this.unblock(soPin, pin);
   }
 
@@ -197,8 +205,7 @@ export class Pkcs11Card implements Card {
   }
 
   #checkSoPin(soPin: string): void {
-    const { kind } = this.profile;
-    if ((kind === 'pico' || kind === 'smartcard-hsm') && !/^[\da-f]{16}$/i.test(soPin)) {
+    if (isSmartCardHsm(this.profile.kind) && !/^[\da-f]{16}$/i.test(soPin)) {
       throw new PinError('NOT_TRIED', "This token's SO PIN is 16 hexadecimal digits");
     }
   }

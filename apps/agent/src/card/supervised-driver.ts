@@ -29,12 +29,12 @@ export interface DriverOptions {
 
 /** Runs `Driver` calls one at a time in a child process. The call after a hang or crash starts a new one. */
 export class SupervisedDriver {
-  readonly #options: DriverOptions;
+  readonly options: DriverOptions;
   readonly #queue = new SerialQueue();
   #child: ChildProcess | undefined;
 
   constructor(options: DriverOptions) {
-    this.#options = options;
+    this.options = options;
   }
 
   call<Method extends keyof Driver>(
@@ -59,7 +59,7 @@ export class SupervisedDriver {
 
   async #start(): Promise<ChildProcess> {
     const child = fork(TOKEN_PROCESS, {
-      env: { ...process.env, ...this.#options.env },
+      env: { ...process.env, ...this.options.env },
       execArgv: ['--max-semi-space-size=1', '--v8-pool-size=1'],
       serialization: 'advanced',
       // A module's own debug output can hold PINs and values.
@@ -68,7 +68,7 @@ export class SupervisedDriver {
     // A failure to start or to send shows as the end of the channel.
     child.on('error', () => {});
     try {
-      await this.#send(child, 'load', [this.#options.module], DEFAULT_DEADLINE_MS);
+      await this.#send(child, 'load', [this.options.module], DEFAULT_DEADLINE_MS);
     } catch (error) {
       this.#kill(child);
       throw error;
@@ -80,7 +80,7 @@ export class SupervisedDriver {
     child: ChildProcess,
     method: keyof Driver,
     parameters: unknown[],
-    deadlineMs = (this.#options.deadlineMs ?? DEFAULT_DEADLINE_MS) * (DEADLINE_SHARES[method] ?? 1),
+    deadlineMs = (this.options.deadlineMs ?? DEFAULT_DEADLINE_MS) * (DEADLINE_SHARES[method] ?? 1),
   ): Promise<unknown> {
     const started = performance.now();
     const { promise, resolve } = Promise.withResolvers<DriverReply>();
@@ -92,7 +92,7 @@ export class SupervisedDriver {
     clearTimeout(timer);
     child.off('message', resolve).off('disconnect', onCrash);
     if ('code' in reply && reply.code === 'MODULE_HUNG') this.#kill(child);
-    this.#options.onCall?.(
+    this.options.onCall?.(
       method,
       (performance.now() - started) / 1000,
       'code' in reply ? reply.code : undefined,

@@ -1,4 +1,4 @@
-import type { CardProfile } from './card.ts';
+import type { CardKind, CardProfile } from './card.ts';
 
 export type Tries = 'FULL' | 'LOW' | 'FINAL' | 'NONE';
 
@@ -22,6 +22,11 @@ export interface TokenInfo {
 }
 
 export const PICO_SERIAL = 'ESPICOHSMTR';
+
+/** A Pico speaks the same protocol, and has the same rules for PINs. */
+export function isSmartCardHsm(kind: CardKind): boolean {
+  return kind === 'pico' || kind === 'smartcard-hsm';
+}
 
 /** The USB serial in a PC/SC reader's name. PKCS#11 cuts the name at 64 bytes, so it may be only a prefix. */
 export function readerSerial({ slotDescription }: TokenInfo): { serial: string; whole: boolean } | undefined {

@@ -1,7 +1,6 @@
 import { DeviceSettings } from '@hsm/protocol/agent';
 import { describe, expect, test } from '@jest/globals';
-import { libraryOf } from './library.ts';
-import { selectTokens } from './select-tokens.ts';
+import { libraryOf, selectTokens } from './select-tokens.ts';
 import { isUsbToken } from './usb-locator.ts';
 
 const library = libraryOf(DeviceSettings.create());

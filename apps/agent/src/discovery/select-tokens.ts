@@ -1,7 +1,7 @@
 import { matchesGlob } from 'node:path';
 import type { DeviceFault, DeviceSettings, UsbSelector } from '@hsm/protocol/agent';
+import { isOpenSc, OPENSC_MODULE } from '../card/opensc.ts';
 import type { TokenInfo } from '../card/token-info.ts';
-import { isOpenSc, libraryOf } from './library.ts';
 import type { UsbDevice } from './usb-bus.ts';
 
 /** Pico HSM and Nitrokey HSM; current Pico firmware; SmartCard-HSM; YubiHSM 2. */
@@ -22,6 +22,10 @@ export interface Sighting {
 export interface Selection {
   readonly chosen: Map<string, { sighting: Sighting; device: DeviceSettings }>;
   readonly faults: DeviceFault[];
+}
+
+export function libraryOf({ libraryPath }: DeviceSettings): string {
+  return libraryPath || OPENSC_MODULE;
 }
 
 /** Otherwise the device takes its tokens from the module's own list, as for a software or network HSM. */
@@ -70,7 +74,7 @@ function isCandidate(device: DeviceSettings, { library, usb, token }: Sighting):
   if (!looksAt(device, usb)) return false;
   if (isNamed(device, usb)) return true;
   // Discovery alone must not send a PIN to somebody's YubiKey or identity card.
-  return token ? token.profile.kind !== 'generic' : hasHsmId(usb);
+  return hasHsmId(usb) || (token !== undefined && token.profile.kind !== 'generic');
 }
 
 function hasLabel({ tokenLabel }: DeviceSettings, { token }: Sighting): boolean {

@@ -1,3 +1,5 @@
+import { glob, readFile, symlink } from 'node:fs/promises';
+import { join } from 'node:path';
 import { TokenState } from '@hsm/protocol/agent';
 import { eventually } from '@hsm/testkit/eventually';
 import { modelCard, type ModelCard } from '@hsm/testkit/tokens/card-model';
@@ -63,4 +65,24 @@ test('a USB device that the module does not list is reported until it does', asy
   expect((await agent.reaches(TokenState.FAULTY)).message).toContain('pcscd');
   await otherPico.plug();
   await agent.reaches(TokenState.NEEDS_LOGIN);
+});
+
+test('the real OpenSC is the default, and each of its processes ignores the other readers', async () => {
+  await plugUsb(agent.sysfs, '1-5', { serial: pico.serial });
+  const { tokens } = await agent.configure({});
+  expect(tokens.map(({ state }) => state)).toEqual([TokenState.FAULTY, TokenState.FAULTY]);
+  const files = await Array.fromAsync(glob(join(agent.folder, '*/opensc.conf')));
+  const ignored = async (file: string) => (await readFile(file, 'utf8')).match(/[AB]{4}\d+/g)?.join();
+  expect(new Set(await Promise.all(files.map(ignored)))).toEqual(new Set([pico.serial, otherPico.serial]));
+});
+
+test("a card that only looks blank to OpenSC is not erased without the card's own word", async () => {
+  const card = await modelCard(await createToken(agent.token.folder), { blank: true });
+  const asOpenSc = join(agent.folder, 'opensc-pkcs11.so');
+  await symlink(card.module, asOpenSc);
+  await plugUsb(agent.sysfs, '1-6', { serial: card.serial });
+  await agent.configure({ libraryPath: asOpenSc, usb: [{ serialNumber: card.serial }] });
+  const request = { serial: card.serial, soPin: '00112233AABBCCDD', pin: '135790' };
+  await expect(agent.client.provision(request)).rejects.toThrow('sc-hsm-tool does not confirm');
+  expect(card.counts().mutating).toBe(0);
 });

@@ -85,6 +85,9 @@ export async function startAgent(env: NodeJS.ProcessEnv = {}) {
       HSM_BIND_ADDRESS: LOOPBACK,
       HSM_TLS_DIR: join(folder, 'tls'),
       HSM_SYSFS_ROOT: sysfs,
+      // Keeps OpenSC away from the machine's own pcscd and cards.
+      PCSCLITE_CSOCK_NAME: join(folder, 'no-pcscd'),
+      TMPDIR: folder,
       ...env,
     },
     logFile: join(folder, 'agent.log'),

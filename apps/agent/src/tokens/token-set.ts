@@ -6,9 +6,15 @@ import { pause } from '@hsm/runtime/pause';
 import { SupervisedDriver } from '../card/supervised-driver.ts';
 import { tokenName } from '../card/token-info.ts';
 import type { Config } from '../config.ts';
-import { libraryOf } from '../discovery/library.ts';
 import { ModuleScanner } from '../discovery/module-scanner.ts';
-import { looksAt, selectTokens, usesUsb, type Selection, type Sighting } from '../discovery/select-tokens.ts';
+import {
+  libraryOf,
+  looksAt,
+  selectTokens,
+  usesUsb,
+  type Selection,
+  type Sighting,
+} from '../discovery/select-tokens.ts';
 import { UsbBus, type UsbDevice } from '../discovery/usb-bus.ts';
 import { recordCall } from './call-metrics.ts';
 import { Reports } from './reports.ts';

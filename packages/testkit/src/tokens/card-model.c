@@ -164,8 +164,8 @@ static CK_RV get_token_info(CK_SLOT_ID slot, CK_TOKEN_INFO_PTR info) {
   pad(info->serialNumber, sizeof info->serialNumber, blank ? "" : (char *)&card[TEXT_serial]);
   pad(info->manufacturerID, sizeof info->manufacturerID, (char *)&card[TEXT_manufacturer]);
   pad(info->model, sizeof info->model, "PKCS#15 emulated");
-  info->ulMinPinLen = 6;
-  info->ulMaxPinLen = 15;
+  info->ulMinPinLen = blank ? 4 : 6;
+  info->ulMaxPinLen = blank ? 8 : 15;
   info->flags = CKF_TOKEN_INITIALIZED | CKF_LOGIN_REQUIRED | (blank ? 0 : CKF_USER_PIN_INITIALIZED);
   if (tries < PIN_TRIES) {
     info->flags |= tries == 0 ? CKF_USER_PIN_LOCKED : tries == 1 ? CKF_USER_PIN_FINAL_TRY : CKF_USER_PIN_COUNT_LOW;
@@ -245,7 +245,9 @@ static CK_RV init_token(CK_SLOT_ID slot, CK_UTF8CHAR_PTR so_pin, CK_ULONG length
   TRY(soft->C_SetPIN(session, current, length, so_pin, length));
   TRY(soft->C_InitPIN(session, so_pin, 6));
   card[FIELD_blank] = 0;
-  return end_change(soft->C_CloseSession(session), cut_point);
+  TRY(soft->C_CloseSession(session));
+  // OpenSC goes on to encode the empty label, and fails.
+  return end_change(CKR_GENERAL_ERROR, cut_point);
 }
 
 static CK_RV find_objects_init(CK_SESSION_HANDLE session, CK_ATTRIBUTE_PTR wanted, CK_ULONG count) {
