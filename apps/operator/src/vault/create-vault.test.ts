@@ -103,6 +103,11 @@ describe('locate', () => {
     expect(vaultOf(tokens).locate(KEY, PATH)).toMatchObject(expected);
   });
 
+  test('of equal plain data, the copy on which a hand edit would win serves', () => {
+    const tokens = device([token('a', plain('same', 1, 1)), token('b', plain('same', 4, 2))]);
+    expect(vaultOf(tokens).locate(KEY, PATH)).toMatchObject(found('b'));
+  });
+
   test('after a restart, a version that reached a Secret shows that a token is stale', () => {
     const tokens = device([token('a', undefined, UNSEEN), token('b', OLD)]);
     expect(vaultOf(tokens, [OLD]).locate(KEY, PATH).kind).toBe('found');

@@ -4,20 +4,17 @@ import type { Holder } from '../mirroring/decide.ts';
 import { nameOf } from '../mirroring/policy.ts';
 import { versionOf } from '../mirroring/stamp.ts';
 import { INDEX_LAG_MS, type Until } from './fleet-changes.ts';
-import { select, type View } from './select.ts';
+import { select, servers, type View } from './select.ts';
 import type { Values } from './values.ts';
 import type { Lookup, SecretInfo, StoredSecret } from './vault.ts';
 import { formatTag, type VersionTag } from './version-tag.ts';
 
 const ATTEMPTS = 5;
 
-const currentHolders = ({ standings }: View): Holder[] =>
-  standings.filter((each): each is Holder => each.state === 'current' && each.token.available);
-
 /** A token that skipped versions, or was filled later, knows an older previous version or none. */
 export function holderOfPrevious(view: View): Holder | undefined {
   const clockOf = ({ held }: Holder) => held.summary.previous?.clock ?? -1;
-  const [holder] = currentHolders(view).toSorted((a, b) => clockOf(b) - clockOf(a));
+  const [holder] = servers(view).toSorted((a, b) => clockOf(b) - clockOf(a));
   return holder?.held.summary.previous && holder;
 }
 
@@ -63,7 +60,7 @@ export async function read(look: () => View, values: Values, until: Until): Prom
     const selection = select(view);
     if (selection.kind !== 'found') return selection;
     const holders = view.device.resource.spec.mirroring.autoFailover
-      ? currentHolders(view)
+      ? servers(view)
       : [selection.holder];
     const holder = holders.find(({ token }) => !failed.has(token));
     if (!holder) break;

@@ -47,6 +47,22 @@ export function newerElsewhere({ newest, standings, delivered }: View): string |
   return current[0] && !current.some(({ token }) => token.available) ? nameOf(current[0].token) : undefined;
 }
 
+/** The available tokens that hold the newest version, best first. */
+export function servers({ newest, standings }: View): Holder[] {
+  const holders = standings.filter((each): each is Holder => each.state === 'current' && each.token.available);
+  const latest = newest?.stamp;
+  if (latest?.kind !== 'plain') return holders;
+  // Our copy answers as its original does. Equal data under a lower counter goes last, since a hand edit
+  // to it could not be told from a stale copy.
+  const isOutranked = ({ held }: Holder) => Number(isNewer(latest, held.stamp));
+  return holders
+    .map((holder) => {
+      const { stamp, summary } = holder.held;
+      return stamp.kind === 'plain' && stamp.origin === latest.origin ? { ...holder, held: { summary, stamp: latest } } : holder;
+    })
+    .toSorted((a, b) => isOutranked(a) - isOutranked(b));
+}
+
 /** Picks the first available token that holds the newest version, or says why there is none. */
 export function select(view: View): Selection {
   const { device, path, newest, standings } = view;
@@ -65,7 +81,7 @@ export function select(view: View): Selection {
   if (!newest) return notFound(view);
 
   const elsewhere = newerElsewhere(view);
-  const holder = standings.find((each): each is Holder => each.state === 'current' && each.token.available);
+  const holder = servers(view)[0];
   // A tombstone needs no reading, so one on an absent token still counts.
   if (newest.summary.deleted && !newest.summary.fault && !(holder && elsewhere)) {
     const metadata = newest.summary.metadata ?? Metadata.create();
