@@ -21,7 +21,7 @@ const panels: [type: string, title: string, expr: string, legend: string, defaul
   ['timeseries', 'Token state', 'max by (token, state) (hsm_token_state)', '{{token}} {{state}}', { decimals: 0 }],
   ['timeseries', 'Resources', 'max by (kind, reason) (hsm_resources)', '{{kind}} {{reason}}', { decimals: 0 }],
   ['timeseries', 'Queue depth', 'max by (queue) (hsm_queue_depth)', '{{queue}}', { decimals: 0 }],
-  ['timeseries', 'Syncs', rate('hsm_sync_total', 'reason'), '{{reason}}', { unit: 'ops' }],
+  ['timeseries', 'Syncs', rate('hsm_syncs_total', 'result'), '{{result}}', { unit: 'ops' }],
   ['timeseries', 'Token calls', rate('hsm_token_calls_total', 'operation, result'), '{{operation}} {{result}}', { unit: 'ops' }],
   ['timeseries', 'Mirror copies', rate('hsm_mirror_copies_total', 'result'), '{{result}}', { unit: 'ops' }],
   ['timeseries', 'Sync time, p99', p99('hsm_sync_duration_seconds', 'kind'), '{{kind}}', { unit: 's' }],

@@ -28,7 +28,9 @@ export async function runCommand(
   args: readonly string[],
   { input, env, cwd, allowFailure = false, timeoutMs = 150_000 }: CommandOptions = {},
 ): Promise<CommandResult> {
-  const child = spawn(command, args, { cwd, env: { ...process.env, ...env }, timeout: timeoutMs });
+  const child = spawn(command, args, { cwd, env: { ...process.env, ...env } });
+  // `spawn`'s own timeout keeps running when the program cannot be started.
+  using _deadline = setTimeout(() => child.kill(), timeoutMs);
   // A command may exit without reading its input; its exit code tells the story.
   child.stdin.on('error', () => {}).end(input);
   const [stdoutBytes, stderr] = await Promise.all([
