@@ -62,7 +62,7 @@ export function TokenCard({ device, token }: { device: string; token: TokenOverv
           {count(token.damage.length, 'object')} cannot be read. Run <code>kubectl hsm doctor</code>.
         </Notice>
       )}
-      {token.trust === 'waiting' && caller.rights.includes('manageTokens') && (
+      {token.trust !== 'approved' && token.state !== 'Absent' && caller.rights.includes('manageTokens') && (
         <DialogButton label="Approve" about={token.serial} class="primary">
           {(close) => (
             <FormDialog

@@ -111,20 +111,21 @@ async function authenticate({ headers }: FastifyRequest, { reviews }: Services):
 }
 
 function audit({ log }: Services, route: Route, request: Request, { user, failure, entries }: Trail): void {
-  const fromUrl = Object.entries(request.params).map(([name, text]) => [
-    name,
-    text.slice(0, MAX_LOGGED_LENGTH),
-  ]);
-  for (const entry of entries.length > 0 ? entries : [{ outcome: failure?.code }]) {
+  const ending = { outcome: failure?.code };
+  const endingIsTold = entries.some(({ outcome }) => !failure || outcome === failure.code);
+  for (const entry of endingIsTold ? entries : [...entries, ending]) {
+    const { path, key, serial, ...rest }: AuditEntry = { ...request.params, ...entry };
     log[route.quiet && failure?.code !== 'forbidden' ? 'debug' : 'info']('Audit', {
       user: user?.username,
       // Ties a token of the shared ServiceAccount to whoever minted it, in the API server's audit log.
       credential: user?.extra?.['authentication.kubernetes.io/credential-id']?.[0],
       from: request.ip,
       action: route.name,
-      ...Object.fromEntries(fromUrl),
-      ...entry,
-      outcome: entry.outcome ?? 'ok',
+      path: path?.slice(0, MAX_LOGGED_LENGTH),
+      key: key?.slice(0, MAX_LOGGED_LENGTH),
+      serial: serial?.slice(0, MAX_LOGGED_LENGTH),
+      ...rest,
+      outcome: rest.outcome ?? 'ok',
     });
   }
 }

@@ -19,7 +19,7 @@ export interface Call extends Services {
   readonly permissions: Permissions;
   /** The `device` query parameter. */
   readonly deviceName: string | undefined;
-  /** Adds a line to the audit log, in place of the one made from the URL. */
+  /** Adds a line to the audit log. A request that adds none gets one made from its URL. */
   readonly audit: (entry: AuditEntry) => void;
   /** Answers 206: some tokens did not take the change. */
   readonly partly: () => void;

@@ -53,7 +53,10 @@ export async function writeAll(call: Call, requests: readonly BatchChange[], may
   const outcomes = new Map<string, Outcome | undefined>();
   const plans: Plan[] = [];
   for (const request of requests) {
-    const step = await plan(call, request, may);
+    const step = await plan(call, request, may).catch((error: unknown) => {
+      if (error instanceof ApiError) call.audit({ path: request.path, outcome: error.code });
+      throw error;
+    });
     if (outcomes.has(request.path)) {
       throw new ApiError('invalid_request', `${request.path} is in the batch twice. Combine the two.`);
     }

@@ -6,7 +6,7 @@ import type { V1SubjectAccessReview, V1TokenReview, V1UserInfo } from '@kubernet
 import { LRUCache } from 'lru-cache';
 
 /** How long a revoked token or role may go on working, and a new role may take to work. */
-export const REVIEW_TTL_MS = 10_000;
+const REVIEW_TTL_MS = 10_000;
 const TIMEOUT_MS = 10_000;
 
 export interface User extends V1UserInfo {
@@ -30,10 +30,10 @@ export class Reviews {
   readonly #users: LRUCache<string, Promise<User | undefined>>;
   readonly #decisions: LRUCache<string, Promise<boolean>>;
 
-  constructor(kube: Pick<KubeClient, 'request'>, ttl = REVIEW_TTL_MS) {
+  constructor(kube: Pick<KubeClient, 'request'>) {
     this.#kube = kube;
-    this.#users = new LRUCache({ max: 1000, ttl });
-    this.#decisions = new LRUCache({ max: 20_000, ttl });
+    this.#users = new LRUCache({ max: 1000, ttl: REVIEW_TTL_MS });
+    this.#decisions = new LRUCache({ max: 20_000, ttl: REVIEW_TTL_MS });
   }
 
   /** Accepts a token for our own audience or for the API server's. */

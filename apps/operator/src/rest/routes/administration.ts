@@ -109,7 +109,7 @@ export const administrationRoutes = [
 
       const tokens = await call.admin.rotatePin(device.key, { oldPin, newPin, dryRun });
       const errors = tokens
-        .filter(({ outcome }) => outcome !== 'changed')
+        .filter(({ outcome }) => (dryRun ? outcome === 'failed' : outcome !== 'changed'))
         .map(({ serial, outcome, message }) => `${serial}: ${message ?? outcome}`);
       if (tokens.length > 0 && tokens.every(({ outcome }) => outcome === 'failed')) {
         throw new ApiError('pin_change_failed', errors.join(' '));
