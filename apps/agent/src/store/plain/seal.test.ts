@@ -42,7 +42,7 @@ test("unsealing leaves only the predecessor's layout, at the same version", asyn
   ]);
   const before = liveSecrets(store);
   const { clock } = store.secrets.get('db').current.version;
-  expect(await unseal(store, Date.parse('2027-01-02T03:04:05.5Z'))).toEqual({
+  expect(await unseal(store, { now: Date.parse('2027-01-02T03:04:05.5Z') })).toEqual({
     kind: 'unsealed',
     secrets: 2,
     objects: 4,
@@ -65,6 +65,7 @@ test.each([
   ['a large value', [put('a', { k: noise(4033) })], /"a\/k" is over 4032 bytes/],
   ['a long label', [put('a'.repeat(250), { k: 'v' })], /label of over 254 bytes/],
   ['too many objects', times(30, typical), /room for 120/],
+  ['more than the predecessor reads', times(26, typical), /reads only 100/],
   ['a key named as metadata', [put('a', { _metadata: 'v' })], /"a" would not read back/],
   ['labels that clash', [put('a', { b: '1' }), put('a/b', { data: '2' })], /would not read back/],
 ])('unsealing refuses %s before it changes anything', async (_, mutations, problem) => {

@@ -13,6 +13,14 @@ import { BARE_KEY, METADATA_SUFFIX, readPlain } from './read-plain.ts';
 
 type PlainObject = DataObject & { readonly value: Buffer };
 
+/** The predecessor looks at no more objects than this, and reads the secrets beyond them in part. */
+const PREDECESSOR_OBJECTS = 100;
+
+export interface UnsealOptions {
+  readonly ignorePredecessorLimit?: boolean;
+  readonly now?: number;
+}
+
 export type Unsealed =
   | { readonly kind: 'refused'; readonly problems: readonly string[] }
   | { readonly kind: 'unsealed'; readonly secrets: number; readonly objects: number };
@@ -21,7 +29,8 @@ export type Unsealed =
  * Writes every sealed secret as plain objects, proves them, and then removes the pages, and with them
  * tombstones and previous versions. Pages outrank plain objects, so a cut run can simply be repeated.
  */
-export function unseal(store: TokenStore, now = Date.now()): Promise<Unsealed> {
+export function unseal(store: TokenStore, options: UnsealOptions = {}): Promise<Unsealed> {
+  const { ignorePredecessorLimit, now = Date.now() } = options;
   return store.exclusively(async (view) => {
     const { inventory, contents } = view;
     if (contents.damage.length > 0) {
@@ -30,6 +39,12 @@ export function unseal(store: TokenStore, now = Date.now()): Promise<Unsealed> {
     const secrets = [...contents.paths].filter(([, { plain, current }]) => !plain && !current.deleted);
     const missing = secrets.flatMap(([path, { current }]) => missingObjects(path, current, contents, now));
     const problems = findProblems(view, missing);
+    const objects = plainObjects(contents).length + missing.length;
+    if (objects > PREDECESSOR_OBJECTS && !ignorePredecessorLimit) {
+      problems.push(
+        `it makes ${objects} plain objects, and the predecessor reads only ${PREDECESSOR_OBJECTS}`,
+      );
+    }
     if (problems.length > 0) return { kind: 'refused', problems };
 
     for (const { label, value } of missing) await inventory.create({ label, value });
@@ -41,7 +56,7 @@ export function unseal(store: TokenStore, now = Date.now()): Promise<Unsealed> {
     // Oldest first, so that no superseded entry comes to light. Chunks go after the pages that need them.
     await removeAll(view, ({ sealed }) => sealed.pages);
     await removeAll(view, ({ sealed }) => [...sealed.chunks.values()].flat());
-    return { kind: 'unsealed', secrets: secrets.length, objects: plainObjects(view.contents).length };
+    return { kind: 'unsealed', secrets: secrets.length, objects };
   });
 }
 

@@ -123,7 +123,7 @@ export class MemoryCard implements Card {
     this.#call('findKeys');
     return this.keys
       .filter((key) => key.label === label)
-      .map(({ id, pair }) => ({ handle: id.toString('hex'), id, label, publicPoint: pair.getPublicKey() }));
+      .map(({ id }) => ({ handle: id.toString('hex'), id }));
   }
 
   async generateKey(label: string, id: Buffer): Promise<void> {
