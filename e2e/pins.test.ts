@@ -1,0 +1,317 @@
+import { hash } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
+import { secrets } from '@hsm/runtime/kube/kinds';
+import { eventually } from '@hsm/testkit/eventually';
+import type { ModelCard } from '@hsm/testkit/tokens/card-model';
+import { TOKEN_PIN, TOKEN_SO_PIN } from '@hsm/testkit/tokens/soft-token';
+import { startCardSandbox, type CardSandbox } from './testing/card-sandbox.ts';
+import { refuseWrites } from './testing/write-barrier.ts';
+
+const WRONG_PIN = 'wrong-9157';
+const LEDGER = 'hsm-secrets-operator-tokens';
+const JOURNAL = 'hsm-secrets-operator-pin-rotations';
+/** How long to watch for something that must not happen. */
+const QUIET_MS = 1500;
+
+let sandbox: CardSandbox;
+
+beforeAll(async () => {
+  // Without the Lease, a killed operator's successor starts at once.
+  sandbox = await startCardSandbox({
+    nodes: 2,
+    operatorEnv: { HSM_LEADER_ELECTION: 'false', HSM_LOG_LEVEL: 'debug' },
+  });
+});
+afterAll(() => sandbox?.stop());
+
+const operator = () => sandbox.operators[0]!.process;
+const restartAgents = () => Promise.all(sandbox.nodes.map(({ agent }) => agent.restart()));
+const pinInSecret = () => sandbox.readSecret(sandbox.pinSecret.name, 'pin');
+const wrongPins = (...cards: ModelCard[]) => cards.map((card) => card.counts().wrongPins);
+const ledgerHolds = (object: string, text: string) =>
+  `object.metadata.name == '${LEDGER}' && ${object}.data['state.json'].contains('${text}')`;
+
+/** Asks the operator itself, since the pool may still show what its predecessor wrote. */
+const expectLive = (card: ModelCard, state: string) =>
+  eventually(async () => {
+    const tokens = (await sandbox.api().devices()).devices[0]?.tokens;
+    expect(tokens).toContainEqual(expect.objectContaining({ serial: card.serial, state }));
+  });
+
+/** Runs `begin`, and once the operator has run into the refused write, kills it and restarts the agents. */
+async function crashAt(refused: string, begin: () => Promise<unknown>) {
+  await refuseWrites(sandbox, refused);
+  const since = sandbox.audit.mark();
+  const begun = begin().catch(() => {});
+  await eventually(async () => {
+    const writes = await sandbox.audit.writes({ since, user: sandbox.operatorUser });
+    return writes.some(({ responseStatus }) => responseStatus?.code === 422);
+  });
+  await operator().kill();
+  await Promise.all([begun, restartAgents(), refuseWrites(sandbox, 'false')]);
+}
+
+describe('a wrong PIN', () => {
+  let card: ModelCard;
+
+  test('is tried once, whatever restarts', async () => {
+    [card] = await sandbox.replaceCards({});
+    await sandbox.setPin(WRONG_PIN);
+    await sandbox.applyDevice();
+    await sandbox.expectCondition('Stalled', 'PinRejected');
+
+    await operator().kill();
+    await Promise.all([restartAgents(), sandbox.apiServer.restart()]);
+    await operator().start();
+    await expectLive(card, 'NeedsLogin');
+    await card.unplug();
+    await sandbox.expectToken(card, 'TokenAbsent');
+    await card.plug();
+    await sandbox.kube.patch(secrets, sandbox.pinSecret, { metadata: { labels: { touched: 'yes' } } });
+    await sandbox.removeDevice();
+    await sandbox.applyDevice();
+    await sandbox.expectToken(card, { health: 'PinRejected', pinTries: 'Low' });
+    await sleep(QUIET_MS);
+    expect(card.counts()).toMatchObject({ C_Login: 1, wrongPins: 1 });
+  });
+
+  test('leaves the last try to a person', async () => {
+    await sandbox.setPin('another-wrong');
+    await sandbox.expectToken(card, { health: 'PinRejected', pinTries: 'Final' });
+    await sandbox.setPin(TOKEN_PIN);
+    await sandbox.expectCondition('Stalled', 'PinFinalTry');
+    expect(card.counts().C_Login).toBe(2);
+    await sandbox.api().actOnToken(card.serial, 'allow-pin-try');
+    await sandbox.expectToken(card, { health: 'Healthy', pinTries: 'Full' });
+  });
+
+  test('put in the Secret of an open token is reported, and not tried', async () => {
+    card.resetCounts();
+    await sandbox.setPin(WRONG_PIN);
+    await sandbox.expectCondition('PinOutOfStep', 'PinSecretChanged');
+    await sandbox.expectCondition('Ready', 'Ready');
+    expect(wrongPins(card)).toEqual([0]);
+  });
+
+  test('is not sent before the attempt is recorded, nor again when its outcome is lost', async () => {
+    [card] = await sandbox.replaceCards({});
+    await sandbox.setPin(WRONG_PIN);
+    await crashAt(ledgerHolds('object', 'attempt'), () => sandbox.applyDevice());
+    expect(card.counts().C_Login).toBe(0);
+    await crashAt(ledgerHolds('oldObject', 'attempt'), () => operator().start());
+    await operator().start();
+    await sandbox.expectCondition('Stalled', 'PinUnconfirmed');
+    await sleep(QUIET_MS);
+    expect(wrongPins(card)).toEqual([1]);
+    await sandbox.setPin(TOKEN_PIN);
+    await sandbox.expectToken(card, 'Healthy');
+  });
+});
+
+test('the right PIN opens the token after a crash that lost its outcome', async () => {
+  const [card] = await sandbox.replaceCards({});
+  await crashAt(ledgerHolds('oldObject', 'attempt'), () => sandbox.applyDevice());
+  await operator().start();
+  await expectLive(card, 'Ready');
+});
+
+describe('rotation', () => {
+  let cards: readonly [ModelCard, ModelCard];
+  let pin = TOKEN_PIN;
+  let count = 0;
+  const nextPin = () => `rotated-${++count}-x`;
+  const rotate = (to: string, from = pin) => sandbox.api().rotatePin({ old_pin: from, new_pin: to });
+
+  /** Restarted agents have forgotten every PIN, so the one in the Secret is proven on each card. */
+  async function expectRotatedTo(next: string, spent = [0, 0]) {
+    pin = next;
+    await eventually(async () => {
+      expect(await pinInSecret()).toBe(next);
+      expect(JSON.parse(await sandbox.readSecret(JOURNAL, 'state.json'))).toEqual({ rotations: {} });
+    });
+    await restartAgents();
+    for (const card of cards) await expectLive(card, 'Ready');
+    expect(wrongPins(...cards)).toEqual(spent);
+    for (const card of cards) card.resetCounts();
+  }
+
+  beforeAll(async () => {
+    cards = await sandbox.replaceCards({}, { node: 1 });
+    await sandbox.applyDevice();
+    await sandbox.waitForTokens(2);
+    await sandbox.api().replaceSecret('db', { data: { password: 'hunter2' } });
+  });
+
+  test('a wrong old PIN, a forbidden new one and a dry run reach no token', async () => {
+    for (const card of cards) card.resetCounts();
+    await expect(rotate('fine-123456', WRONG_PIN)).rejects.toThrow(/old PIN is wrong/);
+    await expect(rotate('12345')).rejects.toThrow(/6 to 15 bytes/);
+    await expect(rotate('é'.repeat(8))).rejects.toThrow(/6 to 15 bytes/);
+    await expect(rotate('1234567\n')).rejects.toThrow(/line break/);
+    const plan = await sandbox.api().rotatePin({ old_pin: pin, new_pin: 'fine-123456', dry_run: true });
+    expect(plan.tokens).toHaveLength(2);
+    for (const card of cards) expect(card.counts()).toMatchObject({ C_Login: 0, C_SetPIN: 0 });
+    expect(await pinInSecret()).toBe(pin);
+  });
+
+  test('changes every token and the Secret', async () => {
+    const next = nextPin();
+    expect(await rotate(next)).toMatchObject({ success_count: 2, total_count: 2 });
+    expect(await pinInSecret()).toBe(next);
+    await expectRotatedTo(next);
+  });
+
+  test.each([
+    ['before any token has changed', ledgerHolds('object', 'changingTo')],
+    ['between a change and its record', ledgerHolds('oldObject', 'changingTo')],
+    ['before the Secret has the new PIN', "object.metadata.name == 'sandbox-pin'"],
+    [
+      'after the Secret has it',
+      `object.metadata.name == '${JOURNAL}' && size(oldObject.data['state.json']) > 40`,
+    ],
+    [
+      'before the old PIN is dropped',
+      `object.metadata.name == '${JOURNAL}' && size(object.data['state.json']) < 40`,
+    ],
+  ])('survives a crash of the operator and the agents %s', async (_step, refused) => {
+    const next = nextPin();
+    await crashAt(refused, () => rotate(next));
+    await operator().start();
+    await expectRotatedTo(next);
+  });
+
+  test('survives a crash of the operator while a token is changing', async () => {
+    const next = nextPin();
+    cards[0].hang('C_SetPIN');
+    const call = rotate(next).catch(() => {});
+    await eventually(() => cards[0].counts().C_SetPIN > 0);
+    await operator().kill();
+    cards[0].resume();
+    await Promise.all([call, operator().start()]);
+    await expectRotatedTo(next);
+  });
+
+  // Nothing but a login can tell which PIN a card has after a cut inside the call, so the new one goes first.
+  test.each([
+    ['after', 0],
+    ['before', 1],
+  ] as const)(
+    'survives a plug pulled just %s the card changes, with %d tries spent',
+    async (point, spent) => {
+      const next = nextPin();
+      cards[1].cutAt(1, point);
+      expect(await rotate(next)).toMatchObject({ success_count: 1 });
+      await sandbox.expectToken(cards[1], 'TokenAbsent');
+      await cards[1].plug();
+      await expectRotatedTo(next, [0, spent]);
+      expect(cards[1].triesLeft).toBe(3);
+    },
+  );
+
+  test('reaches a token that was away for two rotations and a restart', async () => {
+    const [first, second] = [nextPin(), nextPin()];
+    await cards[1].unplug();
+    await sandbox.expectToken(cards[1], 'TokenAbsent');
+    const pending = { tokens: expect.arrayContaining([expect.objectContaining({ outcome: 'pending' })]) };
+    expect(await rotate(first)).toMatchObject(pending);
+    expect(await rotate(first)).toMatchObject(pending);
+    expect(await rotate(second, first)).toMatchObject(pending);
+    expect(await sandbox.expectCondition('PinOutOfStep', 'PinRotationPending')).toContain(cards[1].serial);
+    await operator().restart();
+    await cards[1].plug();
+    await expectRotatedTo(second);
+    await sandbox.expectCondition('PinOutOfStep', undefined);
+    expect((await sandbox.api().readSecret('db')).data).toEqual({ password: btoa('hunter2') });
+  });
+
+  test('a Secret that is put back to the old PIN costs no try', async () => {
+    const [old, next] = [pin, nextPin()];
+    await rotate(next);
+    await expectRotatedTo(next);
+    await sandbox.setPin(old);
+    await sandbox.expectCondition('PinOutOfStep', 'PinSecretChanged');
+    await restartAgents();
+    for (const card of cards) await sandbox.expectToken(card, 'PinRejected');
+    expect(wrongPins(...cards)).toEqual([0, 0]);
+  });
+});
+
+describe('provisioning', () => {
+  const soPin = () => sandbox.readSecret('sandbox-so-pin', 'so-pin');
+
+  test('autoProvision saves the SO PIN first, and touches only a blank, approved token', async () => {
+    const [blank, used, stranger] = await sandbox.replaceCards(
+      { blank: true },
+      { node: 1 },
+      { node: 1, blank: true, unplugged: true },
+    );
+    await crashAt("object.metadata.name == 'sandbox-so-pin'", () =>
+      sandbox.applyDevice({ pkcs11: { autoProvision: true } }),
+    );
+    expect(blank.counts().mutating).toBe(0);
+    await operator().start();
+    await sandbox.waitForTokens(2);
+    expect(await soPin()).toMatch(/^[0-9a-f]{16}$/);
+    await stranger.plug();
+    await sandbox.expectToken(stranger, 'TokenNotApproved');
+    await expect(sandbox.api().provision(used.serial)).rejects.toThrow(/not blank/);
+    expect([blank, used, stranger].map((card) => card.counts().C_InitToken)).toEqual([1, 0, 0]);
+  });
+
+  test('a token is provisioned on request, and its saved SO PIN unblocks it with its secrets intact', async () => {
+    const [card] = await sandbox.replaceCards({ blank: true });
+    const saved = await soPin();
+    await sandbox.applyDevice();
+    await sandbox.expectCondition('Stalled', 'TokenBlank');
+    expect(await sandbox.api().provision(card.serial)).toMatchObject({
+      soPinSecret: `${sandbox.namespace}/sandbox-so-pin`,
+    });
+    expect(await soPin()).toBe(saved);
+    await sandbox.api().replaceSecret('db', { data: { password: 'hunter2' } });
+
+    card.triesLeft = 0;
+    await restartAgents();
+    await sandbox.expectCondition('Stalled', 'TokenLocked');
+    await sandbox.api().unblock(card.serial);
+    expect((await sandbox.api().readSecret('db')).data).toEqual({ password: btoa('hunter2') });
+  });
+
+  test("another's token is unblocked only with its own SO PIN, and a wrong one is tried once", async () => {
+    const [card] = await sandbox.replaceCards({ pin: 'long-lost' });
+    card.triesLeft = 1;
+    await sandbox.applyDevice();
+    await sandbox.expectToken(card, 'PinFinalTry');
+    await sandbox.api().actOnToken(card.serial, 'allow-pin-try');
+    await sandbox.expectToken(card, 'TokenLocked');
+    const unblock = (given?: string) => sandbox.api().unblock(card.serial, { soPin: given });
+    await expect(unblock()).rejects.toThrow(/No SO PIN is saved/);
+    await expect(unblock('0123456789abcdef')).rejects.toThrow(/refused the SO PIN/);
+    await expect(unblock('0123456789abcdef')).rejects.toThrow(/not tried again/);
+    await unblock(TOKEN_SO_PIN);
+    await sandbox.expectToken(card, { health: 'Healthy', pinTries: 'Full' });
+  });
+});
+
+test('no PIN, nor a plain hash of one, is in a log, status, event, record or metric', async () => {
+  const { stdout } = await sandbox.kubectl([
+    'get',
+    'configmaps,events,hsmdevices,hsmpools',
+    '-A',
+    '-o',
+    'yaml',
+  ]);
+  const metrics = await (await fetch(sandbox.operators[0]!.metricsUrl)).text();
+  const published = [
+    stdout,
+    metrics,
+    await sandbox.logs(),
+    JSON.stringify(await sandbox.audit.entries()),
+  ].join();
+  expect(stdout).toContain('rejected');
+  const soPin = await sandbox.readSecret('sandbox-so-pin', 'so-pin');
+  for (const pin of [WRONG_PIN, 'rotated-1-x', 'rotated-4-x', TOKEN_SO_PIN, soPin]) {
+    for (const form of [pin, btoa(pin), hash('sha256', pin).slice(0, 16)])
+      expect(published.includes(form)).toBe(false);
+  }
+});
