@@ -1,5 +1,5 @@
-import { pathProblem } from '@hsm/api/names';
 import { Metadata, type Entry } from '@hsm/protocol/secret';
+import { checkPath } from '@hsm/terminal/check-path';
 import { Failure } from '@hsm/terminal/failure';
 import { count } from '@hsm/terminal/output';
 import type { Held, Store } from '../store/store.ts';
@@ -26,11 +26,6 @@ export function findSecret(store: Store, path: string): Held {
   const doubt = held ? undefined : incompleteness(store);
   if (doubt) throw new Failure('failed', `${path} was not found, but ${doubt}`);
   throw new Failure('notFound', `There is no secret at ${path}.`);
-}
-
-export function checkPath(path: string): void {
-  const problem = pathProblem(path);
-  if (problem) throw new Failure('usage', `That is not a path: ${problem}.`);
 }
 
 export function metadataDocument({ metadata = Metadata.create() }: Entry) {

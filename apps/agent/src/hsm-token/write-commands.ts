@@ -1,4 +1,5 @@
 import { Mutation, Put } from '@hsm/protocol/secret';
+import { checkPath } from '@hsm/terminal/check-path';
 import { addValueOptions, collectValues, type ValueSources } from '@hsm/terminal/collect-values';
 import { Failure } from '@hsm/terminal/failure';
 import { say, some } from '@hsm/terminal/output';
@@ -8,7 +9,7 @@ import { show } from '@hsm/terminal/show';
 import type { Command } from 'commander';
 import type { Store } from '../store/store.ts';
 import { explainRefusal } from './explain.ts';
-import { checkPath, findSecret } from './held-secrets.ts';
+import { findSecret } from './held-secrets.ts';
 import { openSession, run, type TokenOptions } from './session.ts';
 
 export function addWriteCommands(program: Command): void {

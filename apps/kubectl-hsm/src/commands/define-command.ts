@@ -1,5 +1,3 @@
-import { pathProblem } from '@hsm/api/names';
-import { Failure } from '@hsm/terminal/failure';
 import { outputOption, type OutputOptions } from '@hsm/terminal/options';
 import { Argument, type Command, Option } from 'commander';
 import type { ConnectionOptions } from '../connection/session.ts';
@@ -50,10 +48,4 @@ export function kubeconfigOptions(): Option[] {
 
 export function pathArgument(): Argument {
   return new Argument('<path>', "the secret's path on the token, such as orders/db");
-}
-
-/** For paths about to be written. Other tools may have stored odd ones, which can still be read. */
-export function checkPath(path: string): void {
-  const problem = pathProblem(path);
-  if (problem) throw new Failure('usage', `That path cannot be used: ${problem}.`);
 }

@@ -1,8 +1,8 @@
 import { mayAccess, suggestRule } from '@hsm/api/access';
-import { pathProblem } from '@hsm/api/names';
 import type { HSMDevice } from '@hsm/api/resources/hsm-device';
 import { isKubeError } from '@hsm/runtime/kube/error';
 import { keyOf, type Kind } from '@hsm/runtime/kube/kind';
+import { checkPath } from '@hsm/terminal/check-path';
 import { Failure } from '@hsm/terminal/failure';
 import { note, say, shellWord } from '@hsm/terminal/output';
 import { show, toYaml } from '@hsm/terminal/show';
@@ -34,8 +34,7 @@ export function addGrantCommand(program: Command): void {
 }
 
 async function grant(path: string, options: GrantOptions): Promise<void> {
-  const problem = pathProblem(path.replaceAll(/\*|\{namespace\}/g, 'x'));
-  if (problem) throw new Failure('usage', `That path cannot be used: ${problem}.`);
+  checkPath(path.replaceAll(/\*|\{namespace\}/g, 'x'));
   const request = { path, namespace: options.to, write: !!options.write };
   const rule = suggestRule(request);
   if (options.dryRun) {

@@ -1,8 +1,9 @@
 import { existsSync, readFileSync } from 'node:fs';
+import type { RequestOptions } from 'node:https';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { Failure } from '@hsm/terminal/failure';
-import { fileProblem } from '@hsm/terminal/read-input';
+import { fileProblem, readKeyFile } from '@hsm/terminal/read-input';
 import { KubeConfig } from '@kubernetes/client-node';
 import { parse } from 'yaml';
 import { execAuthenticator, type ExecConfig } from './exec-authenticator.ts';
@@ -54,7 +55,20 @@ export function loadKubeconfig(options: KubeconfigOptions): KubeConfig {
     config.addAuthenticator(execAuthenticator(user.exec as ExecConfig, cluster));
     config.users = [{ ...user, exec: undefined }];
   }
+  const { tokenFile } = (user?.authProvider ?? {}) as { tokenFile?: string };
+  if (tokenFile) config.addAuthenticator(tokenFileAuthenticator(tokenFile));
   return config;
+}
+
+/** Reads the file each time, since such tokens are rotated. */
+function tokenFileAuthenticator(file: string) {
+  return {
+    isAuthProvider: () => true,
+    async applyAuthentication(_user: unknown, options: RequestOptions): Promise<void> {
+      const token = (await readKeyFile(file, "the kubeconfig's tokenFile")).trim();
+      options.headers = Object.assign({}, options.headers, { Authorization: `Bearer ${token}` });
+    },
+  };
 }
 
 function loadFile(file: string): KubeConfig {
@@ -63,8 +77,8 @@ function loadFile(file: string): KubeConfig {
   try {
     const document = (parse(readFileSync(file, 'utf8'), { logLevel: 'error' }) ?? {}) as KubeconfigFile;
     for (const { user } of document.users ?? []) {
-      // client-node reads a token file only in this form.
-      if (user?.tokenFile) user['auth-provider'] = { config: { tokenFile: resolve(folder, user.tokenFile) } };
+      // client-node drops this field, but passes on an auth provider that it does not know.
+      if (user?.tokenFile) user['auth-provider'] = { tokenFile: resolve(folder, user.tokenFile) };
       if (user?.exec?.command.includes('/')) user.exec.command = resolve(folder, user.exec.command);
     }
     config.loadFromString(JSON.stringify(document), { onInvalidEntry: 'filter' });
