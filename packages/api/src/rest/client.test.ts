@@ -23,11 +23,15 @@ test.each(['', '.', '..'])('the path "%s", which would reach another route, is n
   expect(urls).toEqual([]);
 });
 
-test.each(['{"success":true,"data":{"password":"hunter2', '<html>hunter2</html>', 'null', '{"kind":"Status"}'])(
-  'the reply %s is neither quoted nor taken for an answer',
-  async (text) => {
-    const error = await clientAnswering(text).client.readSecret('db').catch((thrown) => thrown);
-    expect(error).toBeInstanceOf(ApiUnreachable);
-    expect(`${error.message} ${error.cause}`).not.toContain('hunter2');
-  },
-);
+test.each([
+  '{"success":true,"data":{"password":"hunter2',
+  '<html>hunter2</html>',
+  'null',
+  '{"kind":"Status"}',
+])('the reply %s is neither quoted nor taken for an answer', async (text) => {
+  const error = await clientAnswering(text)
+    .client.readSecret('db')
+    .catch((thrown) => thrown);
+  expect(error).toBeInstanceOf(ApiUnreachable);
+  expect(`${error.message} ${error.cause}`).not.toContain('hunter2');
+});

@@ -1,0 +1,385 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { buffer } from 'node:stream/consumers';
+import { hsmSecrets } from '@hsm/api/resources/hsm-secret';
+import { serviceAccounts } from '@hsm/runtime/kube/kinds';
+import { eventually } from '@hsm/testkit/eventually';
+import { builtPrograms } from '@hsm/testkit/repository';
+import { startSandbox } from '@hsm/testkit/sandbox/sandbox';
+import { modelCard } from '@hsm/testkit/tokens/card-model';
+import { createToken } from '@hsm/testkit/tokens/soft-token';
+import { afterAll, afterEach, beforeAll, describe, expect, test } from '@jest/globals';
+import axe from 'axe-core';
+import { launchChromium, newTab, pasteToken } from './testing/console-browser.ts';
+import { createUser } from './testing/rest-users.ts';
+
+const PASSWORD = 'tr0ub4dor-and-3';
+
+let sandbox;
+let browser;
+let admin;
+let page;
+let requests;
+let faults;
+
+const button = (name, within = page) => within.getByRole('button', { name, exact: true });
+const field = (name) => page.getByRole('textbox', { name, exact: true });
+const dialog = () => page.getByRole('dialog').last();
+const see = (text, within = page) => within.getByText(text).filter({ visible: true }).first().waitFor();
+const store = (path, data, metadata) => admin.api.replaceSecret(path, { data, metadata });
+const stored = async (path) => {
+  const { data } = await admin.api.readSecret(path);
+  return Object.fromEntries(Object.entries(data).map(([key, value]) => [key, atob(value)]));
+};
+const valueReads = () => requests.filter((url) => /\/hsm\/secrets\/[^/]+$/.test(new URL(url).pathname));
+
+async function visit(address, options) {
+  page = await newTab(browser, options);
+  [requests, faults] = [[], []];
+  page.on('request', (request) => request.method() === 'GET' && requests.push(request.url()));
+  page.on('pageerror', (error) => faults.push(error.message));
+  page.on('console', (line) => /Content Security|Trusted/.test(line.text()) && faults.push(line.text()));
+  return page.goto(address);
+}
+
+async function open(hash = '', { user = admin, ...options } = {}) {
+  await visit(`${sandbox.operators[0].apiUrl}/web/#/${hash}`, options);
+  await pasteToken(page, user.token);
+  await button('Sign out').waitFor();
+}
+
+async function openSecret(path, options) {
+  await open(`secrets?path=${encodeURIComponent(path)}`, options);
+  await page.getByRole('region', { name: 'Keys' }).waitFor();
+}
+
+async function confirm(label) {
+  await button(label, dialog()).click();
+  await page.getByRole('dialog').waitFor({ state: 'detached' });
+}
+
+beforeAll(async () => {
+  const token = async (folder, node) => modelCard(await createToken(folder), { serial: `CARD000${node}` });
+  [sandbox, browser] = [await startSandbox({ nodes: 2, token }), await launchChromium()];
+  admin = await createUser(sandbox, { role: 'admin' });
+  await store('orders/db', { password: PASSWORD, user: 'orders' }, { description: 'The orders database' });
+  await store('billing/api', { key: 'k' });
+  await sandbox.createNamespace('orders');
+  for (const [name, path] of [
+    ['db', 'orders/db'],
+    ['stray', 'billing/api'],
+  ]) {
+    const spec = { parentRef: sandbox.parentRef, path };
+    await sandbox.kube.create(hsmSecrets, { metadata: { namespace: 'orders', name }, spec });
+  }
+});
+afterEach(async () => {
+  await page.context().close();
+  if (faults.length > 0) throw new Error(faults.join('\n'));
+});
+afterAll(() => Promise.all([browser?.close(), sandbox?.stop()]));
+
+describe('signing in', () => {
+  test('a link from kubectl hsm ui works once and leaves the address', async () => {
+    const env = { ...process.env, KUBECONFIG: sandbox.kubeconfigPath };
+    const ui = spawn(process.execPath, [builtPrograms['kubectl-hsm'], 'ui', '--no-browser'], { env });
+    try {
+      const [link] = /http\S+/.exec(await once(ui.stdout, 'data'));
+      await visit(link);
+      await see('All tokens agree');
+      expect(page.url()).not.toContain('code');
+      await page.goto('about:blank');
+      await page.goto(link);
+      await see('This link has been used');
+    } finally {
+      ui.kill();
+    }
+  });
+
+  test('a pasted token stays in memory, and nothing leaves the origin', async () => {
+    const { apiUrl } = sandbox.operators[0];
+    const response = await visit(apiUrl);
+    expect(response.headers()['content-security-policy']).toMatch(/^default-src 'none'; script-src 'self';/);
+    await pasteToken(page, 'wrong');
+    await see('does not accept that token');
+    await pasteToken(page, admin.token);
+    await see('All tokens agree');
+
+    expect(await page.context().storageState({ indexedDB: true })).toEqual({ cookies: [], origins: [] });
+    expect(await page.evaluate('sessionStorage.length')).toBe(0);
+    expect(requests.filter((url) => !url.startsWith(apiUrl) || url.includes(admin.token))).toEqual([]);
+    await page.reload();
+    await button('Sign in').waitFor();
+  });
+
+  test('an expired session asks for a token and keeps what was typed', async () => {
+    const user = await createUser(sandbox, { role: 'editor' });
+    await open('secrets', { user });
+    await button('New secret').click();
+    await field('Path').fill('half/typed');
+    await sandbox.kube.delete(serviceAccounts, { namespace: sandbox.namespace, name: user.name });
+    await see('Your session has expired');
+    await pasteToken(page, await sandbox.serviceAccountToken(sandbox.namespace, user.name));
+    await page.getByText('Your session has expired').waitFor({ state: 'detached' });
+    expect(await field('Path').inputValue()).toBe('half/typed');
+  });
+});
+
+describe('the overview', () => {
+  test('shows tokens and what is not Ready with its fix, and follows an unplug by itself', async () => {
+    await open();
+    await see('AccessDenied');
+    await see('Add this rule to spec.access');
+    const card = page.getByRole('article').filter({ hasText: 'node-2' });
+    expect(await card.innerText()).toMatch(/Ready[^]*Role\s+(Primary|Standby)\s+PIN tries\s+All left/);
+    expect(Number(await card.getByRole('meter').getAttribute('aria-valuenow'))).toBeGreaterThan(0);
+    await sandbox.nodes[1].unplug();
+    await see('is not available');
+    await see('Not every token can be compared');
+    await sandbox.nodes[1].plug();
+    await see('All tokens agree');
+  });
+
+  test('offline, it keeps the last state but does not vouch for it', async () => {
+    await open();
+    await see('All tokens agree');
+    await page.context().setOffline(true);
+    await see('Offline.');
+    expect(await page.getByRole('heading', { level: 1 }).innerText()).toBe('The current state is unknown');
+    expect(await page.getByRole('article').count()).toBe(2);
+    await page.context().setOffline(false);
+    await see('needs attention');
+  });
+});
+
+describe('secrets', () => {
+  test('search, choose and reveal work by keyboard, and a value is fetched only then', async () => {
+    await open('secrets');
+    await see('billing/api');
+    await page.keyboard.press('/');
+    await page.keyboard.type('ord DB');
+    await see('1 of ');
+    await page.keyboard.press('ArrowDown');
+    await page.keyboard.press('Enter');
+    await see('HSMSecret, Secret db', page.getByRole('region', { name: 'Used by' }));
+    expect(await page.getByRole('region', { name: 'Tokens' }).getByText('Current').count()).toBe(2);
+    expect(valueReads()).toEqual([]);
+
+    await eventually(async () => {
+      await page.keyboard.press('Tab');
+      return (await page.locator(':focus').getAttribute('aria-label')) === 'Reveal password';
+    });
+    await page.keyboard.press('Enter');
+    await see(PASSWORD);
+    expect(valueReads()).toEqual([expect.stringContaining('key=password')]);
+    await page.keyboard.press('Enter');
+    await page.getByText(PASSWORD).waitFor({ state: 'detached' });
+  });
+
+  test('copying a value does not show it', async () => {
+    await openSecret('orders/db');
+    await button('Copy password').click();
+    await see('Copied password');
+    expect(await page.evaluate('navigator.clipboard.readText()')).toBe(PASSWORD);
+    expect(await page.content()).not.toContain(PASSWORD);
+  });
+
+  test('a new secret takes typed, generated, uploaded and pasted values', async () => {
+    const bytes = Buffer.from([0, 255, 13, 10, 128]);
+    await open('secrets');
+    await button('New secret').click();
+    await field('Path').fill('orders/db');
+    await field('Key').fill('typed');
+    await field('Value').fill('two\nlines');
+    await button('Add a key').click();
+    await field('Key').last().fill('generated');
+    await button('Generate').last().click();
+    await button('Add a key').click();
+    const [chooser] = await Promise.all([
+      page.waitForEvent('filechooser'),
+      button('Upload a file').last().click(),
+    ]);
+    await chooser.setFiles({ name: 'store.p12', mimeType: 'application/octet-stream', buffer: bytes });
+    await button('Paste a .env').click();
+    await field('Contents of a .env file').fill('A=1\nA=2');
+    await button('Turn into keys').click();
+    await see('line 2');
+    await field('Contents of a .env file').fill('# note\nexport PIN=0123\n__proto__="a b"');
+    await button('Create').click();
+    await see('already exists');
+    await field('Path').fill('orders/new');
+    await confirm('Create');
+
+    expect(await stored('orders/new')).toEqual({
+      typed: 'two\nlines',
+      generated: expect.stringMatching(/^\w{32}$/),
+      'store.p12': bytes.toString('latin1'),
+      PIN: '0123',
+      ['__proto__']: 'a b',
+    });
+    await button('Reveal store.p12').click();
+    await see('Binary, 5 bytes');
+    const [download] = await Promise.all([
+      page.waitForEvent('download'),
+      button('Download store.p12').click(),
+    ]);
+    expect(await buffer(await download.createReadStream())).toEqual(bytes);
+  });
+
+  test('one key is edited or removed alone, and a rollback undoes it', async () => {
+    await store('edited', { a: '1', b: 'admin123', c: '3' });
+    await openSecret('edited');
+    await button('Remove c').click();
+    await confirm('Remove');
+    await button('Remove c').waitFor({ state: 'detached' });
+    await button('Edit a').click();
+    await field('Value').fill('2');
+    await confirm('Save');
+    expect(await stored('edited')).toEqual({ a: '2', b: 'admin123' });
+
+    await page.getByText('History').click();
+    await button('Roll back').click();
+    await confirm('Roll back');
+    expect(await stored('edited')).toEqual({ a: '1', b: 'admin123' });
+  });
+
+  test.each([
+    ['changed', (path) => store(path, { b: 'theirs' }), { a: 'mine', b: 'theirs' }],
+    ['deleted', (path) => admin.api.deleteSecret(path), { a: 'mine' }],
+  ])(
+    'editing a secret that someone %s is a conflict that keeps the input',
+    async (path, interfere, result) => {
+      await store(path, { a: 'first' });
+      await openSecret(path);
+      await button('Edit a').click();
+      await field('Value').fill('mine');
+      const { version } = await interfere(path);
+      // The page learns of the other change before the user saves.
+      await see(path === 'deleted' ? 'There is no secret' : version);
+      await button('Save').click();
+      await see(`Conflict: someone ${path} this secret`);
+      expect((await admin.api.history(path)).versions[0].version).toBe(version);
+      expect(await field('Value').inputValue()).toBe('mine');
+      await confirm('Save anyway');
+      expect(await stored(path)).toEqual(result);
+    },
+  );
+
+  test('delete shows what depends on the secret and asks for its name', async () => {
+    await store('orders/doomed', { a: '1' });
+    const spec = { parentRef: sandbox.parentRef, path: 'orders/doomed', secretName: 'needy-secret' };
+    const metadata = { namespace: 'orders', name: 'needy' };
+    await sandbox.kube.create(hsmSecrets, { metadata, spec });
+    await openSecret('orders/doomed');
+    await button('Delete').click();
+    await see('Secret needy-secret', dialog());
+    await field('Type the path to confirm').fill('orders/doom');
+    expect(await button('Delete', dialog()).isDisabled()).toBe(true);
+    await field('Type the path to confirm').fill('orders/doomed');
+    await confirm('Delete');
+    await expect(stored('orders/doomed')).rejects.toMatchObject({ code: 'secret_not_found' });
+    await sandbox.kube.delete(hsmSecrets, metadata);
+  });
+
+  test('markup in a description, label, key or value is shown as text', async () => {
+    const markup = '<img src=x onerror="document.title=1"><b>bold';
+    await store('markup', { '<i>key': markup }, { description: markup, labels: { '<u>': markup } });
+    await openSecret('markup');
+    await button('Reveal <i>key').click();
+    await page.locator('pre').waitFor();
+    expect(await page.getByText(markup, { exact: true }).count()).toBe(3);
+    expect(await page.locator('main :is(img, b, i, u)').count()).toBe(0);
+  });
+});
+
+describe('roles', () => {
+  test('a viewer sees names, and no way to read or change anything', async () => {
+    await openSecret('orders/db', { user: await createUser(sandbox, { role: 'viewer' }) });
+    await see('Your role shows names, not values');
+    await page.getByText('History').click();
+    await see('No earlier version');
+    expect(await page.getByRole('button').allInnerTexts()).toEqual(['Sign out']);
+  });
+
+  test("a tenant sees its namespace's paths and no tokens", async () => {
+    await open('', { user: await createUser(sandbox, { role: 'editor', namespace: 'orders' }) });
+    await see('Tokens are not shown');
+    await page.getByRole('link', { name: 'Secrets' }).click();
+    await see('orders/db');
+    expect(await page.getByText('billing/api').count()).toBe(0);
+    expect(await button('New secret').count()).toBe(0);
+  });
+
+  test('someone with no role is told what to ask for', async () => {
+    const user = await createUser(sandbox);
+    await open('', { user });
+    expect(await page.getByRole('main').innerText()).toContain(
+      `viewer, editor or admin role to ${user.username}`,
+    );
+  });
+});
+
+test.each([
+  ['light', 1280],
+  ['dark', 1280],
+  ['light', 360],
+])('in %s at %d pixels, every screen fits and passes axe', async (colorScheme, width) => {
+  async function expectAccessible() {
+    const { violations } = await page.evaluate('axe.run()');
+    expect(violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`))).toEqual([]);
+    expect(await page.evaluate('document.documentElement.scrollWidth')).toBeLessThanOrEqual(width);
+  }
+  await visit(sandbox.operators[0].apiUrl, { colorScheme, viewport: { width, height: 800 } });
+  await page.evaluate(axe.source);
+  await expectAccessible();
+  await pasteToken(page, admin.token);
+  await see('AccessDenied');
+  await expectAccessible();
+  await page.getByRole('link', { name: 'Secrets' }).click();
+  await see('orders/db');
+  await expectAccessible();
+  await page.getByRole('link', { name: /^orders\/db/ }).click();
+  await button('Reveal password').click();
+  await page.getByText('History').click();
+  await Promise.all([see(PASSWORD), see('No earlier version')]);
+  await expectAccessible();
+  for (const opener of ['Add keys', 'Delete']) {
+    await button(opener).click();
+    await dialog().waitFor();
+    await expectAccessible();
+    await page.keyboard.press('Escape');
+    await page.getByRole('dialog').waitFor({ state: 'detached' });
+    expect(await page.locator(':focus').innerText()).toBe(opener);
+  }
+});
+
+test('a stale copy is flagged, and an administrator can keep it', async () => {
+  await store('stale', { a: 'older' });
+  const holding = (count) => eventually(async () => (await admin.api.health()).active_nodes === count);
+  await sandbox.nodes[1].unplug();
+  await holding(1);
+  const { missed } = await store('stale', { a: 'newer' });
+  await sandbox.nodes[0].unplug();
+  await holding(0);
+  await sandbox.nodes[1].plug();
+  await holding(1);
+
+  await openSecret('stale');
+  await see('which is away');
+  await button(`Keep the copy on ${missed[0].token}`).click();
+  await confirm('Keep this copy');
+  await sandbox.nodes[0].plug();
+  await holding(2);
+  expect(await stored('stale')).toEqual({ a: 'older' });
+});
+
+test('a token that is not trusted is approved from the overview', async () => {
+  const { tokens } = (await admin.api.devices()).devices[0];
+  const { serial } = tokens.find(({ node }) => node === 'node-2');
+  await admin.api.actOnToken(serial, 'forget');
+  await open();
+  await button(`Approve ${serial}`).click();
+  await confirm('Approve');
+  await see('All tokens agree');
+  expect((await admin.api.tokenAvailability()).devices[serial]).toBe(true);
+});
