@@ -7,7 +7,7 @@ import { readLineFile } from '@hsm/terminal/read-input';
 import { Option, type Command } from 'commander';
 import { openCard } from '../card/open-card.ts';
 import { tokenName, type TokenInfo } from '../card/token-info.ts';
-import { libraryOf } from '../discovery/library.ts';
+import { libraryOf } from '../discovery/select-tokens.ts';
 import { openStore } from '../store/open-store.ts';
 import type { TokenStore } from '../store/token-store.ts';
 
