@@ -301,13 +301,17 @@ describe('roles', () => {
     expect(await page.getByRole('button').allInnerTexts()).toEqual(['Sign out']);
   });
 
-  test("a tenant sees its namespace's paths and no tokens", async () => {
-    await open('', { user: await createUser(sandbox, { role: 'editor', namespace: 'orders' }) });
+  test("a tenant sees its namespace's paths and no tokens, until its role is withdrawn", async () => {
+    const user = await createUser(sandbox, { role: 'editor', namespace: 'orders' });
+    await open('', { user });
     await see('Tokens are not shown');
     await page.getByRole('link', { name: 'Secrets' }).click();
     await see('orders/db');
     expect(await page.getByText('billing/api').count()).toBe(0);
     expect(await button('New secret').count()).toBe(0);
+    await user.unbind();
+    await see('needs a role');
+    expect(await page.getByText('orders/db').count()).toBe(0);
   });
 
   test('someone with no role is told what to ask for', async () => {

@@ -6,7 +6,7 @@ import { MAX_REQUEST_BYTES, MAX_SECRET_BYTES } from '@hsm/api/limits';
 import { hsmDevices } from '@hsm/api/resources/hsm-device';
 import { createClient } from '@hsm/api/rest/client';
 import { decodeValues, encodeValues } from '@hsm/api/rest/values';
-import { configMaps } from '@hsm/runtime/kube/kinds';
+import { configMaps, secrets } from '@hsm/runtime/kube/kinds';
 import { RELEASE } from '@hsm/testkit/chart';
 import { eventually } from '@hsm/testkit/eventually';
 import { startSandbox } from '@hsm/testkit/sandbox/sandbox';
@@ -250,10 +250,10 @@ describe('batches and backups', () => {
     await api.batch(paths.map((path) => replace(path, { metadata: { source: path } })));
     const pages = await exported();
     expect(pages).toMatchObject([{ total: 1100, problems: [] }, { problems: [] }]);
-    const secrets = pages.flatMap((page) => page.secrets);
-    expect(secrets.map(({ path }) => path)).toEqual(paths);
+    const saved = pages.flatMap((page) => page.secrets);
+    expect(saved.map(({ path }) => path)).toEqual(paths);
 
-    const some = secrets.slice(0, 3);
+    const some = saved.slice(0, 3);
     await api.batch(some.map(({ path }) => ({ action: 'delete', path })));
     await api.restore(
       some.map(({ path, data, metadata }) => ({ action: 'replace', path, binaryData: data, metadata })),
@@ -336,21 +336,28 @@ describe('a bad request', () => {
   });
 });
 
-test("TLS is served under the Service's name with the published CA", async () => {
-  const { data } = await sandbox.kube.get(configMaps, {
-    namespace: sandbox.namespace,
-    name: `${RELEASE}-ca`,
-  });
-  const request = tlsGet(`https://127.0.0.1:${sandbox.operators[1].apiTlsPort}/api/v1/hsm/secrets`, {
-    ca: data['ca.crt'],
-    servername: `${RELEASE}-api.${sandbox.namespace}.svc`,
-    headers: { authorization: `Bearer ${admin.token}`, origin: 'https://elsewhere.example' },
-  });
-  const [response] = await once(request, 'response');
-  response.resume();
-  expect(response.statusCode).toBe(200);
-  expect(response.headers['cache-control']).toBe('no-store');
-  expect(response.headers).not.toHaveProperty('access-control-allow-origin');
+test("TLS is served under the Service's name with the published CA, and follows a renewal", async () => {
+  const { kube, namespace } = sandbox;
+  const { data } = await kube.get(configMaps, { namespace, name: `${RELEASE}-ca` });
+  async function servedCertificate() {
+    const request = tlsGet(`https://127.0.0.1:${sandbox.operators[1].apiTlsPort}/api/v1/hsm/secrets`, {
+      agent: false,
+      ca: data['ca.crt'],
+      servername: `${RELEASE}-api.${namespace}.svc`,
+      headers: { authorization: `Bearer ${admin.token}`, origin: 'https://elsewhere.example' },
+    });
+    const [response] = await once(request, 'response');
+    const { serialNumber } = response.socket.getPeerCertificate();
+    response.resume();
+    expect(response.statusCode).toBe(200);
+    expect(response.headers['cache-control']).toBe('no-store');
+    expect(response.headers).not.toHaveProperty('access-control-allow-origin');
+    return serialNumber;
+  }
+  const first = await servedCertificate();
+  await kube.delete(secrets, { namespace, name: `${RELEASE}-operator-tls` });
+  await eventually(async () => expect(await servedCertificate()).not.toBe(first));
+  await tokensAvailable(2);
 });
 
 test('beside a device that cannot be read, a new path needs a device named', async () => {

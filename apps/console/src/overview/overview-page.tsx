@@ -51,10 +51,7 @@ function Verdict({ overview, current }: { overview: Overview; current: boolean }
   }, [lines.length]);
 
   const tokens = overview.devices.flatMap((device) => device.tokens).filter((t) => t.trust === 'approved');
-  const secrets = overview.devices.reduce(
-    (sum, device) => sum + Math.max(0, ...device.tokens.map((token) => token.secrets ?? 0)),
-    0,
-  );
+  const secrets = overview.devices.reduce((sum, device) => sum + device.secrets, 0);
   const [tone, headline] = !current
     ? ['plain', 'The current state is unknown']
     : lines.length > 0

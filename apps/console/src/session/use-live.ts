@@ -1,10 +1,11 @@
+import { hasCode } from '@hsm/api/rest/api-error';
 import { useEffect, useState } from 'preact/hooks';
 import { useApi } from './use-api.ts';
 
 const INTERVAL_MS = 3000;
 
 export interface Live<Data> {
-  /** The last good answer. It stays through later failures, and so do the forms built on it. */
+  /** The last good answer. It stays, with the forms built on it, through any failure but a lost right. */
   readonly data?: Data;
   readonly loadedAt?: Date;
   readonly error?: Error;
@@ -22,7 +23,8 @@ export function useLive<Data>(load: () => Promise<Data>): Live<Data> {
     async function refresh() {
       const update = await load().then(
         (data) => ({ data, loadedAt: new Date(), error: undefined }),
-        (error: Error) => ({ error }),
+        (error: Error) =>
+          hasCode(error, 'forbidden') ? { error, data: undefined, loadedAt: undefined } : { error },
       );
       if (stopped) return;
       setLive((last) => ({ ...last, ...update }));

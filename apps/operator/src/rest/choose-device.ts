@@ -54,7 +54,7 @@ export async function deviceToRead(call: Call, right: Right, path: string): Prom
 }
 
 /** The device that holds the path, or the first if none does. A change is never sent on a guess. */
-export function deviceToWrite(call: Call, devices: Some<Device>, path: string): Device {
+export function deviceToWrite(call: Pick<Call, 'vault'>, devices: Some<Device>, path: string): Device {
   if (devices.length === 1) return devices[0];
   const { holding, unsure } = survey(call, devices, path);
   if (holding.length > 1) throw deviceRequired(`Several HSMDevices hold ${path}`, holding);
@@ -76,7 +76,7 @@ export function unavailability({ key, problem }: Device): string {
   return `HSMDevice ${key} has no token available. ${problem?.message ?? ''}`.trim();
 }
 
-function survey({ vault }: Call, devices: readonly Device[], path: string) {
+function survey({ vault }: Pick<Call, 'vault'>, devices: readonly Device[], path: string) {
   const { holding = [], unsure = [] } = Object.groupBy(devices, ({ key }) => {
     const { kind } = vault.locate(key, path);
     if (kind === 'found') return 'holding';

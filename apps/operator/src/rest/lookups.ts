@@ -2,7 +2,8 @@ import { ApiError, type ErrorCode } from '@hsm/api/rest/api-error';
 import type { SecretMetadata } from '@hsm/api/rest/secret-schemas';
 import type { EncodedValues } from '@hsm/api/rest/values';
 import type { Metadata } from '@hsm/protocol/secret';
-import type { Lookup } from '../vault/vault.ts';
+import type { Device } from '../fleet/fleet.ts';
+import type { Lookup, Vault } from '../vault/vault.ts';
 
 const UNKNOWN_CODES = {
   stale: 'device_stale',
@@ -13,6 +14,11 @@ const UNKNOWN_CODES = {
 /** Whether the tokens answered and said that the path holds no secret. */
 export function isMissing(lookup: Lookup<unknown>) {
   return lookup.kind === 'absent' || lookup.kind === 'deleted';
+}
+
+/** The paths that hold a secret or may do so, sorted. */
+export function heldPaths(vault: Vault, { key }: Device): string[] {
+  return vault.paths(key).filter((path) => !isMissing(vault.locate(key, path)));
 }
 
 export function notFound(path: string, code: ErrorCode = 'secret_not_found'): ApiError {

@@ -2,9 +2,10 @@ import type { DeviceOverview, TokenOverview } from '@hsm/api/rest/device-schemas
 import type { SecretCopy } from '@hsm/api/rest/secret-schemas';
 import { PinTries, TokenState } from '@hsm/protocol/agent';
 import type { Device, Token } from '../fleet/fleet.ts';
-import type { Copy, MirrorReport } from '../vault/vault.ts';
+import type { Copy, MirrorReport, Vault } from '../vault/vault.ts';
 import type { Scope } from './auth/permissions.ts';
 import { isAvailable, unavailability } from './choose-device.ts';
+import { heldPaths } from './lookups.ts';
 
 const STATES: Partial<Record<TokenState, TokenOverview['state']>> = {
   [TokenState.READY]: 'Ready',
@@ -21,11 +22,13 @@ const PIN_TRIES: Partial<Record<PinTries, TokenOverview['pinTries']>> = {
   [PinTries.NONE]: 'None',
 };
 
-export function showDevice(device: Device, report: MirrorReport, listable: Scope): DeviceOverview {
+export function showDevice(vault: Vault, device: Device, listable: Scope): DeviceOverview {
+  const report = vault.mirrorReport(device.key);
   const { policy, primary, differences, errors, lastSyncTime } = report;
   return {
     device: device.key,
     problem: device.problem,
+    secrets: heldPaths(vault, device).length,
     tokens: device.tokens.map((token) => showToken(token, report)),
     mirror: {
       policy,

@@ -56,6 +56,7 @@ const device = z.object({
     .object({ reason: z.string(), message: z.string() })
     .optional()
     .describe('Why no token is available, and what to do.'),
+  secrets: z.int().describe('How many secrets its tokens are known to hold.'),
   tokens: z.array(token),
   mirror,
 });

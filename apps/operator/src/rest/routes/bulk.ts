@@ -10,7 +10,7 @@ import {
 } from '@hsm/api/rest/secret-schemas';
 import { z } from 'zod';
 import { isAvailable, onlyDevice, requireSome, scopesOf, unavailability } from '../choose-device.ts';
-import { isMissing, showMetadata, showValues } from '../lookups.ts';
+import { heldPaths, isMissing, showMetadata, showValues } from '../lookups.ts';
 import { type Call, route } from '../route.ts';
 import { gapsIn } from '../show-device.ts';
 import { type Check, checkByScope, writeAll } from '../write.ts';
@@ -63,10 +63,8 @@ export const bulkRoutes = [
       const device = onlyDevice([scope.device, ...others.map((other) => other.device)]);
       if (!isAvailable(device)) throw new ApiError('no_agents', unavailability(device));
 
-      const paths = call.vault
-        .paths(device.key)
+      const paths = heldPaths(call.vault, device)
         .filter((path) => path.startsWith(start) && scope.covers(path))
-        .filter((path) => !isMissing(call.vault.locate(device.key, path)))
         .sort();
       const gaps = after === undefined ? gapsIn(device).map((message) => ({ message })) : [];
       const remaining = paths.filter((path) => after === undefined || path > after);

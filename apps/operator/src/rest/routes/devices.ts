@@ -123,8 +123,6 @@ async function approvedTokens(call: Call) {
 
 function showDevices({ vault, permissions }: Call, devices: readonly Device[]) {
   return Promise.all(
-    devices.map(async (device) =>
-      showDevice(device, vault.mirrorReport(device.key), await permissions.scope(device, 'list')),
-    ),
+    devices.map(async (device) => showDevice(vault, device, await permissions.scope(device, 'list'))),
   );
 }
