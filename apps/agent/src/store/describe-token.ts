@@ -5,8 +5,9 @@ import { KEY_LABEL } from './sealed/token-key.ts';
 import { isForeign, type StoredObject } from './stored-object.ts';
 import type { TokenView } from './token-view.ts';
 import { roomOf } from './write/layout.ts';
+import { canDestroy } from './write/survey.ts';
 
-/** Status goes into a Kubernetes object, so its lists are kept short. */
+/** Status goes into a Kubernetes object, so its warnings are kept few. */
 const MAX_LISTED = 20;
 
 export function describeToken(view: TokenView): StoreStatus {
@@ -46,9 +47,12 @@ function warningsOf({ plain, replacedPlain, paths, objects, sealed, damage }: Co
     if (!isPlain && plain.has(path)) {
       warn(path, 'is sealed, so the plain objects written under it since are ignored; remove them');
     }
-    if (replacedPlain.get(path)?.some(isForeign)) {
+    const replaced = replacedPlain.get(path) ?? [];
+    if (replaced.some(isForeign)) {
       warn(path, "replaces another application's plain objects, which are left on the token");
     }
+    if (replaced.some(canDestroy))
+      warn(path, 'still has its old plain objects; the next write tries to remove them');
   }
   const listed = warnings.toSorted().slice(0, MAX_LISTED);
   if (warnings.length > MAX_LISTED) listed.push(`and ${warnings.length - MAX_LISTED} more`);

@@ -84,3 +84,28 @@ test('unsealing refuses to bring a deleted secret back from objects that were wr
   card.add(...plainObjects('a', { data: { k: 'v' } }));
   expect((await unseal(store)).kind).toBe('refused');
 });
+
+test('an unseal that was cut inside the removal of a page is finished after accepting the damage', async () => {
+  let card = new MemoryCard();
+  const store = await openStore(card);
+  await store.write([put('a', { k: noise(3000) })]);
+  const before = liveSecrets(store);
+  card.mishaps.set(card.mutatingCalls + 3, 'inside');
+  await expect(unseal(store)).rejects.toThrow();
+  const reopened = await openStore((card = card.clone()));
+  expect((await unseal(reopened)).kind).toBe('refused');
+  await reopened.acceptDamage();
+  expect((await unseal(reopened)).kind).toBe('unsealed');
+  expect(liveSecrets(reopened)).toEqual(before);
+  expect(card.objects.filter(({ label }) => label.startsWith('hsm1:'))).toEqual([]);
+});
+
+test('plain objects that outlive a cut seal are reported, and the next write removes them', async () => {
+  let card = new MemoryCard().add(...plainObjects('db', { data: { k: 'v' } }));
+  card.mishaps.set(3, 'before');
+  await expect(seal(await openStore(card))).rejects.toThrow();
+  const store = await openStore((card = card.clone()));
+  expect(store.status().warnings).toEqual([expect.stringContaining('"db" still has its old plain objects')]);
+  await seal(store);
+  expect([labels(card), store.status().warnings]).toEqual([[], []]);
+});

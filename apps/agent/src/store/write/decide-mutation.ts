@@ -155,7 +155,8 @@ function store(current: Revision, held: PathState | undefined): Decision {
   // A version that only settles a conflict or repairs a copy must not push out the one to roll back to.
   const keepsPrevious = held.fault !== undefined || sameContent(current, held.current);
   const previous = keepsPrevious ? held.previous : held.current;
-  return { kind: 'store', current, previous: previous && !checkSize(previous) ? previous : undefined };
+  const worthKeeping = previous && !checkSize(previous) && !sameContent(previous, current);
+  return { kind: 'store', current, previous: worthKeeping ? previous : undefined };
 }
 
 function newestByWriter(versions: readonly Version[]): Version[] {
