@@ -1,5 +1,5 @@
 export default {
-  roots: ['apps', 'packages', 'e2e'],
+  roots: ['apps', 'packages', 'deploy', 'e2e'],
   testMatch: ['**/*.test.ts'],
   // These need real kubelets: `npm run test:cluster`.
   testPathIgnorePatterns: ['/node_modules/', '<rootDir>/e2e/cluster/'],

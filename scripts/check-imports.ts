@@ -20,6 +20,7 @@ const mayImport: Record<string, string[]> = {
   'apps/operator': LIBRARIES,
   'apps/kubectl-hsm': ['@hsm/api', '@hsm/runtime', '@hsm/terminal'],
   'apps/console': ['@hsm/api'],
+  deploy: [...LIBRARIES, '@hsm/testkit'],
   e2e: [...LIBRARIES, '@hsm/testkit'],
 };
 const BROWSER_CODE = /^(packages\/api|apps\/console)\/src\//;
