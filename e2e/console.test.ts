@@ -10,8 +10,8 @@ import { modelCard } from '@hsm/testkit/tokens/card-model';
 import { createToken } from '@hsm/testkit/tokens/soft-token';
 import { afterAll, afterEach, beforeAll, describe, expect, test } from '@jest/globals';
 import axe from 'axe-core';
-import { launchChromium, newTab, pasteToken } from './testing/console-browser.ts';
-import { createUser } from './testing/rest-users.ts';
+import { launchChromium, newTab, pasteToken } from './clients/console-browser.ts';
+import { createUser } from './clients/rest-users.ts';
 
 const PASSWORD = 'tr0ub4dor-and-3';
 

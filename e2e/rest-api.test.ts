@@ -12,7 +12,7 @@ import { eventually } from '@hsm/testkit/eventually';
 import { startSandbox } from '@hsm/testkit/sandbox/sandbox';
 import { TOKEN_PIN } from '@hsm/testkit/tokens/soft-token';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
-import { createUser } from './testing/rest-users.ts';
+import { createUser } from './clients/rest-users.ts';
 
 let sandbox;
 let admin;

@@ -6,7 +6,7 @@ import { RELEASE } from '@hsm/testkit/chart';
 import { eventually } from '@hsm/testkit/eventually';
 import { startSandbox } from '@hsm/testkit/sandbox/sandbox';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
-import { createUser, send } from './testing/rest-users.ts';
+import { createUser, send } from './clients/rest-users.ts';
 
 const VALUE = 'correct-horse-battery';
 const forbidden = { code: 'forbidden' };

@@ -1,7 +1,7 @@
 import { gzipSync } from 'node:zlib';
 import { startSandbox } from '@hsm/testkit/sandbox/sandbox';
-import { launchChromium, newTab, pasteToken } from '../testing/console-browser.ts';
-import { createUser } from '../testing/rest-users.ts';
+import { launchChromium, newTab, pasteToken } from '../clients/console-browser.ts';
+import { createUser } from '../clients/rest-users.ts';
 import { type Benchmark, inParallel, percentile, timed, timedRuns } from './benchmark.ts';
 import { sampleData } from './workload.ts';
 
