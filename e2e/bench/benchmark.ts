@@ -8,8 +8,10 @@ export interface Figure {
   target?: { atMost: number } | { timesBaseline: number };
 }
 
+export type Report = (figure: Figure) => void;
+
 /** A file in this folder that exports one as `benchmark` is a topic of `npm run bench`. */
-export type Benchmark = (report: (figure: Figure) => void) => Promise<void>;
+export type Benchmark = (report: Report) => Promise<void>;
 
 export function meetsTarget({ value, baseline, target }: Figure): boolean {
   if (!target) return true;

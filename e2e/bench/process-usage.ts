@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 
 const TICKS_PER_SECOND = 100;
 const read = (pid: number | undefined, file: string) => readFileSync(`/proc/${pid}/${file}`, 'utf8');
@@ -21,5 +21,7 @@ export function family(pid: number | undefined): number[] {
   return `${pid} ${read(pid, `task/${pid}/children`)}`.trim().split(' ').map(Number);
 }
 
-export const total = (pids: number[], measure: (pid: number) => number) =>
-  pids.reduce((sum, pid) => sum + measure(pid), 0);
+/** A process that has just ended counts as nothing. */
+export function total(pids: number[], measure: (pid: number) => number): number {
+  return pids.reduce((sum, pid) => sum + ((existsSync(`/proc/${pid}`) && measure(pid)) || 0), 0);
+}

@@ -3,9 +3,11 @@ import { createClient, type Client } from '@hsm/api/rest/client';
 import { hsmSecrets, type HSMSecret } from '@hsm/api/resources/hsm-secret';
 import { Informer } from '@hsm/runtime/informer';
 import type { Kind, KubeObject } from '@hsm/runtime/kube/kind';
+import type { Secret } from '@hsm/runtime/kube/kinds';
 import { silentLog } from '@hsm/runtime/log';
+import { readyCondition } from '@hsm/runtime/status';
 import type { Sandbox } from '@hsm/testkit/sandbox/sandbox';
-import { inParallel } from './benchmark.ts';
+import { inParallel, timed } from './benchmark.ts';
 
 type AnySandbox = Pick<Sandbox, 'kube' | 'parentRef' | 'operators' | 'token'>;
 
@@ -84,4 +86,40 @@ export async function watchNamespace<T extends KubeObject>(
     },
     [Symbol.dispose]: () => stop.abort(),
   };
+}
+
+/** Milliseconds from the start of `create` until `count` HSMSecrets in the namespace have turned Ready. */
+export async function timeUntilReady(
+  sandbox: AnySandbox,
+  namespace: string,
+  count: number,
+  create: () => Promise<unknown>,
+) {
+  using resources = await watchNamespace(sandbox, hsmSecrets, namespace);
+  const ready = resources.until(count, (resource) => readyCondition(resource)?.status === 'True');
+  return await timed(() => Promise.all([create(), ready]));
+}
+
+/** The sum of the samples whose line matches. */
+export async function metricTotal(url: string, pattern: RegExp): Promise<number> {
+  const lines = (await (await fetch(url)).text()).split('\n').filter((line) => pattern.test(line));
+  return lines.reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
+}
+
+/** Rotates one key through the REST API, and waits until a watcher sees it in the Secret. Times count from the request. */
+export async function rotateAndWatch(
+  rest: Client,
+  watcher: Awaited<ReturnType<typeof watchNamespace<Secret>>>,
+  path: string,
+  secretName: string,
+) {
+  const { password } = sampleData();
+  const seen = watcher.until(
+    1,
+    ({ metadata, data }) => metadata.name === secretName && data?.password === btoa(password),
+  );
+  const sent = performance.now();
+  const acknowledged = rest.mergeSecret(path, { data: { password } }).then(() => performance.now() - sent);
+  await Promise.race([seen, acknowledged.then(() => seen)]);
+  return { seenMs: performance.now() - sent, acknowledged };
 }
