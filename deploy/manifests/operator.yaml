@@ -89,26 +89,14 @@ rules:
   - hsm.j5t.io
   resources:
   - hsmsecrets
+  - clusterhsmsecrets
+  - hsmpushsecrets
+  - hsmdevices
   - hsmpools
   verbs:
   - get
   - list
   - watch
-  - create
-  - update
-  - patch
-  - delete
-- apiGroups:
-  - hsm.j5t.io
-  resources:
-  - clusterhsmsecrets
-  - hsmpushsecrets
-  - hsmdevices
-  verbs:
-  - get
-  - list
-  - watch
-  - patch
 - apiGroups:
   - hsm.j5t.io
   resources:
@@ -118,16 +106,30 @@ rules:
   - hsmdevices/status
   - hsmpools/status
   verbs:
-  - update
   - patch
 - apiGroups:
   - hsm.j5t.io
   resources:
-  - hsmsecrets/finalizers
-  - clusterhsmsecrets/finalizers
-  - hsmdevices/finalizers
+  - hsmsecrets
   verbs:
+  - create
   - update
+  - patch
+  - delete
+- apiGroups:
+  - hsm.j5t.io
+  resources:
+  - hsmpushsecrets
+  verbs:
+  - patch
+- apiGroups:
+  - hsm.j5t.io
+  resources:
+  - hsmpools
+  verbs:
+  - create
+  - patch
+  - delete
 - apiGroups:
   - ""
   resources:
@@ -138,7 +140,6 @@ rules:
   - list
   - watch
   - create
-  - update
   - patch
   - delete
 - apiGroups:
@@ -147,12 +148,10 @@ rules:
   - namespaces
   - nodes
   verbs:
-  - get
   - list
   - watch
 - apiGroups:
   - ""
-  - events.k8s.io
   resources:
   - events
   verbs:
@@ -388,6 +387,13 @@ rules:
   verbs:
   - list
   - watch
+- apiGroups:
+  - ""
+  resources:
+  - secrets
+  - configmaps
+  verbs:
+  - update
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

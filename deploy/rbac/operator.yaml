@@ -5,26 +5,30 @@ metadata:
   name: hsm-secrets-operator-manager-role
 rules:
   - apiGroups: [hsm.j5t.io]
-    resources: [hsmsecrets, hsmpools]
-    verbs: [get, list, watch, create, update, patch, delete]
-  - apiGroups: [hsm.j5t.io]
-    resources: [clusterhsmsecrets, hsmpushsecrets, hsmdevices]
-    verbs: [get, list, watch, patch]
+    resources: [hsmsecrets, clusterhsmsecrets, hsmpushsecrets, hsmdevices, hsmpools]
+    verbs: [get, list, watch]
   - apiGroups: [hsm.j5t.io]
     resources:
       [hsmsecrets/status, clusterhsmsecrets/status, hsmpushsecrets/status, hsmdevices/status, hsmpools/status]
-    verbs: [update, patch]
-  # Needed to set an owner reference that blocks deletion, where admission checks for it.
+    verbs: [patch]
+  # A ClusterHSMSecret's children, and finalizers.
   - apiGroups: [hsm.j5t.io]
-    resources: [hsmsecrets/finalizers, clusterhsmsecrets/finalizers, hsmdevices/finalizers]
-    verbs: [update]
+    resources: [hsmsecrets]
+    verbs: [create, update, patch, delete]
+  - apiGroups: [hsm.j5t.io]
+    resources: [hsmpushsecrets]
+    verbs: [patch]
+  # Strict clusters let only those who may delete an object change its owner.
+  - apiGroups: [hsm.j5t.io]
+    resources: [hsmpools]
+    verbs: [create, patch, delete]
   - apiGroups: [""]
     resources: [secrets, configmaps]
-    verbs: [get, list, watch, create, update, patch, delete]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [namespaces, nodes]
-    verbs: [get, list, watch]
-  - apiGroups: ["", events.k8s.io]
+    verbs: [list, watch]
+  - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
   # For an HSMSecret's `restart`.
@@ -52,3 +56,7 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
+  # Its certificates, and its record of tokens and PIN attempts.
+  - apiGroups: [""]
+    resources: [secrets, configmaps]
+    verbs: [update]
