@@ -31,5 +31,8 @@ test('a tag that disagrees with the declared version is refused', async () => {
 });
 
 test('the workflows pass actionlint', async () => {
-  expect(await runCommand('actionlint', [], { cwd: repositoryRoot, allowFailure: true })).toMatchObject({ code: 0, stdout: '' });
+  expect(await runCommand('actionlint', [], { cwd: repositoryRoot, allowFailure: true })).toMatchObject({
+    code: 0,
+    stdout: '',
+  });
 });

@@ -9,7 +9,8 @@ const { data } = parse(readFileSync(join(import.meta.dirname, 'health.yaml'), 'u
 
 function toLua(value: unknown): string {
   if (typeof value !== 'object' || value === null) return JSON.stringify(value);
-  const field = ([key, item]: [string, unknown]) => (Array.isArray(value) ? toLua(item) : `${key}=${toLua(item)}`);
+  const field = ([key, item]: [string, unknown]) =>
+    Array.isArray(value) ? toLua(item) : `${key}=${toLua(item)}`;
   return `{${Object.entries(value).map(field).join(',')}}`;
 }
 
@@ -37,7 +38,10 @@ test.each([
   ['Progressing - Waiting for the operator', unseen],
   ['Progressing - Waiting for the operator', { metadata }],
   ['Progressing - Check parentRef', { metadata, status: { conditions: [unclaimed] } }],
-  ['Progressing - Waiting for the operator to see the change', { ...after('converged', 'Synced'), metadata: { generation: 3 } }],
+  [
+    'Progressing - Waiting for the operator to see the change',
+    { ...after('converged', 'Synced'), metadata: { generation: 3 } },
+  ],
   ['Suspended - spec.suspend is set', { ...after('converged', 'Synced'), spec: { suspend: true } }],
 ])('reports %s', async (health, resource) => {
   expect(await assess(resource)).toBe(health);

@@ -5,9 +5,15 @@ import { z } from 'zod';
 
 const { boolean: flag, object, string: text } = z;
 const DNS_LABEL = '[a-z0-9]([-a-z0-9]*[a-z0-9])?';
-const label = text().max(63).regex(new RegExp(`^${DNS_LABEL}$`));
-const name = text().max(253).regex(new RegExp(`^${DNS_LABEL}(\\.${DNS_LABEL})*$`));
-const optionalName = text().max(253).regex(new RegExp(`^(${DNS_LABEL}(\\.${DNS_LABEL})*)?$`));
+const label = text()
+  .max(63)
+  .regex(new RegExp(`^${DNS_LABEL}$`));
+const name = text()
+  .max(253)
+  .regex(new RegExp(`^${DNS_LABEL}(\\.${DNS_LABEL})*$`));
+const optionalName = text()
+  .max(253)
+  .regex(new RegExp(`^(${DNS_LABEL}(\\.${DNS_LABEL})*)?$`));
 const port = z.int().min(1024).max(65_535);
 const count = z.int32().min(1);
 const duration = text().regex(/^([0-9]+(\.[0-9]+)?[hms])+$/);
@@ -19,10 +25,23 @@ const sections = z.array(z.record(text(), z.unknown())).optional();
 /** The predecessor's chart has this value, to no effect. The install notes say so. */
 const ignored = z.unknown().optional();
 
-const image = object({ repository: text().min(1), tag: text(), pullPolicy: z.enum(['Always', 'IfNotPresent', 'Never']) });
-const quantities = z.record(text(), z.union([text().regex(/^[0-9.]+([numkMGT]|[KMGT]i|e[0-9]+)?$/), z.number()]));
+const image = object({
+  repository: text().min(1),
+  tag: text(),
+  pullPolicy: z.enum(['Always', 'IfNotPresent', 'Never']),
+});
+const quantities = z.record(
+  text(),
+  z.union([text().regex(/^[0-9.]+([numkMGT]|[KMGT]i|e[0-9]+)?$/), z.number()]),
+);
 const resources = object({ requests: quantities, limits: quantities }).partial().optional();
-const placement = { podAnnotations: strings, podLabels: strings, nodeSelector: strings, tolerations: sections, affinity: section };
+const placement = {
+  podAnnotations: strings,
+  podLabels: strings,
+  nodeSelector: strings,
+  tolerations: sections,
+  affinity: section,
+};
 const monitor = object({ enabled: flag(), namespace: optionalName, labels: strings });
 
 const entriesOf = ({ spec }: KindDefinition) =>

@@ -14,9 +14,16 @@ const EVERYTHING = {
   hsmdevice: { enabled: true },
   hsmsecret: { enabled: true, secrets: [{ name: 'db', autoSync: false }] },
   agentTls: { certManager: { enabled: true } },
-  agent: { extraVolumes: [{ name: 'module', emptyDir: {} }], extraVolumeMounts: [{ name: 'module', mountPath: '/opt/module' }] },
+  agent: {
+    extraVolumes: [{ name: 'module', emptyDir: {} }],
+    extraVolumeMounts: [{ name: 'module', mountPath: '/opt/module' }],
+  },
   networkPolicy: { apiFrom: [{ namespaceSelector: {} }], agentEgress: [{ ports: [{ port: 12345 }] }] },
-  metrics: { serviceMonitor: { enabled: true }, prometheusRule: { enabled: true }, dashboard: { enabled: true } },
+  metrics: {
+    serviceMonitor: { enabled: true },
+    prometheusRule: { enabled: true },
+    dashboard: { enabled: true },
+  },
 };
 
 async function rendered(kind: string, values = {}) {
@@ -81,7 +88,10 @@ test('makes HSMSecrets that are ours, are kept on uninstall, and keep a false va
   expect(await rendered('HSMSecret', EVERYTHING)).toMatchObject([
     {
       metadata: { annotations: { 'helm.sh/resource-policy': 'keep' } },
-      spec: { autoSync: false, parentRef: { name: `${RELEASE}-controller-manager`, namespace: OPERATOR_NAMESPACE } },
+      spec: {
+        autoSync: false,
+        parentRef: { name: `${RELEASE}-controller-manager`, namespace: OPERATOR_NAMESPACE },
+      },
     },
   ]);
 });
@@ -95,9 +105,14 @@ test('lets the CRD Job change exactly our CRDs', async () => {
 test('asks cert-manager for the identities that each side insists on, from a CA of their own', async () => {
   const [authority, agent, operator] = await rendered('Certificate', EVERYTHING);
 
-  expect(agent.spec).toMatchObject({ dnsNames: [AGENT_IDENTITY], issuerRef: { name: authority.metadata.name, kind: 'Issuer' } });
+  expect(agent.spec).toMatchObject({
+    dnsNames: [AGENT_IDENTITY],
+    issuerRef: { name: authority.metadata.name, kind: 'Issuer' },
+  });
   expect(agent.spec.usages).not.toContain('client auth');
-  expect(operator.spec.dnsNames).toEqual(expect.arrayContaining([OPERATOR_IDENTITY, `${RELEASE}-api.${OPERATOR_NAMESPACE}.svc`]));
+  expect(operator.spec.dnsNames).toEqual(
+    expect.arrayContaining([OPERATOR_IDENTITY, `${RELEASE}-api.${OPERATOR_NAMESPACE}.svc`]),
+  );
 });
 
 describe('the agent pod', () => {
@@ -106,7 +121,10 @@ describe('the agent pod', () => {
   test('has no credentials, and only its sidecar reaches USB', async () => {
     const pod = await podOf();
 
-    expect(pod).toMatchObject({ automountServiceAccountToken: false, nodeSelector: { 'hsm.j5t.io/enabled': 'true' } });
+    expect(pod).toMatchObject({
+      automountServiceAccountToken: false,
+      nodeSelector: { 'hsm.j5t.io/enabled': 'true' },
+    });
     expect(pod.containers[0].volumeMounts).not.toContainEqual(expect.objectContaining({ name: 'usb' }));
     expect(pod.initContainers[0].volumeMounts.map(({ name }) => name)).toEqual(['pcscd', 'usb']);
   });
@@ -126,7 +144,11 @@ describe('the agent pod', () => {
 describe('on an API server', () => {
   let plane: ControlPlane;
   const helm = (...args: string[]) =>
-    runCommand('helm', [...args, `--namespace=${OPERATOR_NAMESPACE}`, `--kubeconfig=${plane.kubeconfigPath}`], { allowFailure: true });
+    runCommand(
+      'helm',
+      [...args, `--namespace=${OPERATOR_NAMESPACE}`, `--kubeconfig=${plane.kubeconfigPath}`],
+      { allowFailure: true },
+    );
   beforeAll(async () => {
     plane = await startControlPlane();
   });
@@ -142,8 +164,14 @@ describe('on an API server', () => {
     ['agentTls.leafValidity=90d', 'leafValidity'],
     ['agentTls.renewBefore=9999h', 'agentTls.renewBefore'],
     ['hsmdevice.devices[0].name=a,hsmdevice.devices[0].deviceType=Pico', 'deviceType'],
-    ['hsmdevice.devices[0].name=a,hsmdevice.devices[0].deviceType=Generic,hsmdevice.devices[0].pkcs11.pin=1', "'pin'"],
-    ['hsmdevice.enabled=true,hsmdevice.devices[0].name=a,hsmdevice.devices[0].deviceType=Generic,hsmdevice.devices[0].namespace=b', 'deviceNamespaces'],
+    [
+      'hsmdevice.devices[0].name=a,hsmdevice.devices[0].deviceType=Generic,hsmdevice.devices[0].pkcs11.pin=1',
+      "'pin'",
+    ],
+    [
+      'hsmdevice.enabled=true,hsmdevice.devices[0].name=a,hsmdevice.devices[0].deviceType=Generic,hsmdevice.devices[0].namespace=b',
+      'deviceNamespaces',
+    ],
   ])('refuses to install with %s, and names the field', async (setting, field) => {
     const { code, stderr } = await helm('install', RELEASE, chartFolder, '--no-hooks', '--set', setting);
 
@@ -160,25 +188,38 @@ describe('on an API server', () => {
 
     expect(await helm('uninstall', RELEASE)).toMatchObject({ code: 0 });
 
-    expect((await plane.kubectl(['get', 'hsmdevices', '-A', '-o', 'name'])).stdout).toBe('hsmdevice.hsm.j5t.io/hsm\n');
+    expect((await plane.kubectl(['get', 'hsmdevices', '-A', '-o', 'name'])).stdout).toBe(
+      'hsmdevice.hsm.j5t.io/hsm\n',
+    );
   });
 
   test('is valid with every option on, and restricted but for pcscd', async () => {
     await plane.kubectl(['create', 'namespace', 'strict']);
     await plane.kubectl(['label', 'namespace', 'strict', 'pod-security.kubernetes.io/warn=restricted']);
     const values = { ...EVERYTHING, agent: { ...EVERYTHING.agent, pcscd: { enabled: false } } };
-    const items = (await renderChart(values, { namespace: 'strict' })).filter(({ apiVersion }) => !/cert-manager|coreos|hsm/.test(apiVersion));
+    const items = (await renderChart(values, { namespace: 'strict' })).filter(
+      ({ apiVersion }) => !/cert-manager|coreos|hsm/.test(apiVersion),
+    );
 
-    const { stdout, stderr } = await plane.kubectl(['create', '--dry-run=server', '--validate=strict', '-f', '-'], {
-      input: JSON.stringify({ apiVersion: 'v1', kind: 'List', items }),
-    });
+    const { stdout, stderr } = await plane.kubectl(
+      ['create', '--dry-run=server', '--validate=strict', '-f', '-'],
+      {
+        input: JSON.stringify({ apiVersion: 'v1', kind: 'List', items }),
+      },
+    );
 
     expect(stderr).toBe('');
     expect(stdout).toMatch(/poddisruptionbudget.*created/);
   });
 
   test('applies as a kustomization, with every CRD', async () => {
-    const { stdout } = await plane.kubectl(['apply', '--server-side', '--force-conflicts', '-k', `${repositoryRoot}/deploy`]);
+    const { stdout } = await plane.kubectl([
+      'apply',
+      '--server-side',
+      '--force-conflicts',
+      '-k',
+      `${repositoryRoot}/deploy`,
+    ]);
 
     expect(stdout.match(/^customresourcedefinition/gm)).toHaveLength(readdirSync(crdFolder).length);
     expect(stdout).toContain(`deployment.apps/${RELEASE}-controller-manager`);

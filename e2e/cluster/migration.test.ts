@@ -130,7 +130,7 @@ test('after helm upgrade, Secrets wait untouched for a grant, which doctor spell
   for (const name of NAMES) await expectReason(name, 'AccessDenied');
   expect(await identities()).toEqual(before);
   expect((await hsm(['doctor'], { allowFailure: true })).stdout).toMatch(
-    new RegExp(`access:[^]*${APP_NAMESPACE}`),
+    new RegExp(`spec.access[^]*${APP_NAMESPACE}`),
   );
 });
 

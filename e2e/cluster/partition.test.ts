@@ -12,7 +12,6 @@ import {
   kube,
   kubectl,
   leader,
-  operatorPods,
   PATIENCE,
   prepareCluster,
   store,
@@ -29,7 +28,15 @@ let nodes: string[] = [];
 
 beforeAll(async () => {
   nodes = await prepareCluster();
-  await installChart(mirroredValues());
+  const apart = {
+    topologyKey: 'kubernetes.io/hostname',
+    labelSelector: { matchLabels: { 'control-plane': 'controller-manager' } },
+  };
+  await installChart({
+    ...mirroredValues(),
+    nodeSelector: { [TOKEN_NODE_LABEL]: 'true' },
+    affinity: { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [apart] } },
+  });
   await expectOpenTokens(2);
 });
 afterAll(async () => {
@@ -42,7 +49,6 @@ test("when the leader's node is cut off, the other takes over, and the returning
   await store(DELETED, 'password', 'doomed');
   const lost = (await leader()).spec!.nodeName!;
   const survivor = nodes.find((node) => node !== lost)!;
-  expect((await operatorPods()).map(({ spec }) => spec?.nodeName)).toContain(survivor);
   await expectMirrorsToAgree();
   const { metadata } = (await kube.get(secrets, { namespace: APP_NAMESPACE, name: 'kept' }))!;
 

@@ -17,6 +17,8 @@ export async function runLocally(command: string[]): Promise<number> {
 
   await using cleanup = new AsyncDisposableStack();
   for (const { path } of hierarchies) {
+    // A run that was killed may have left one of this name.
+    await removeCgroup(path);
     cleanup.defer(() => removeCgroup(path));
     for (const child of ['', ...NODES.map(({ name }) => name)]) await createCgroup(join(path, child));
   }
