@@ -93,10 +93,10 @@ describe('when only a stale token is left', () => {
     await hsm.expectDelivered('stale', { a: 'new' });
     await eventually(async () => (await hsm.delivered('gone')) === undefined);
 
-    const expectHeld = async () => {
+    const expectHeld = async (number: number) => {
       await hsm.expectReason('stale', 'DeviceStale');
       await expect(merge('stale', { b: 'x' })).rejects.toThrow(
-        `mirror resolve stale --keep ${hsm.serial(2)}`,
+        `mirror resolve stale --keep ${hsm.serial(number)}`,
       );
       await expect(hsm.served('stale')).rejects.toThrow(/newest version/);
       await expect(hsm.served('gone')).rejects.toThrow();
@@ -104,15 +104,20 @@ describe('when only a stale token is left', () => {
       expect(await hsm.delivered('gone')).toBeUndefined();
     };
     await hsm.plugOnly(2);
-    await expectHeld();
-    await hsm.restartOperators();
-    await hsm.sees(2);
-    // Once this is delivered, the new leader has been through the others.
-    await eventually(() => replace('after-restart', { a: '1' }));
-    await storeAndDeliver('after-restart', { a: '1' });
-    await expectHeld();
+    await expectHeld(2);
+    await hsm.api.syncMirrors();
+    expect(await hsm.onToken(2)).not.toHaveProperty('gone');
 
-    await sandbox.hsm(['mirror', 'resolve', 'stale', '--keep', hsm.serial(2)]);
+    await Promise.all(sandbox.operators.map(({ process }) => process.stop()));
+    await hsm.node(2).unplug();
+    await hsm.node(2).agent.restart();
+    await hsm.node(3).plug();
+    await Promise.all(sandbox.operators.map(({ process }) => process.start()));
+    await hsm.sees(3);
+    await hsm.expectReason('gone', 'DeviceStale');
+    await expectHeld(3);
+
+    await sandbox.hsm(['mirror', 'resolve', 'stale', '--keep', hsm.serial(3)]);
     await hsm.expectDelivered('stale', { a: 'old' });
     await hsm.plugOnly(1, 2, 3);
     await hsm.expectStates('stale', 'current current current');

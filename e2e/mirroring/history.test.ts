@@ -2,6 +2,7 @@ import { ApiError } from '@hsm/api/rest/api-error';
 import { Informer } from '@hsm/runtime/informer';
 import { secrets } from '@hsm/runtime/kube/kinds';
 import { silentLog } from '@hsm/runtime/log';
+import { pause } from '@hsm/runtime/pause';
 import { eventually } from '@hsm/testkit/eventually';
 import { type Sandbox, startSandbox } from '@hsm/testkit/sandbox/sandbox';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
@@ -70,26 +71,32 @@ async function write(number: number, kind: Write['kind'], choose: Choose) {
   }
 }
 
-/** Half of the faults are not waited for, so that writes run into them. */
-async function fault(kind: 'plug' | 'agent' | 'leader', choose: Choose) {
-  const [number, isAbrupt, waits] = [choose(NODES), choose([true, false]), choose([true, false])];
+async function togglePlug(node: number) {
+  tally.plugs++;
+  const wasPlugged = plugged.delete(node);
+  if (wasPlugged) await hsm.node(node).unplug();
+  if (wasPlugged && plugged.size > 0) return;
+  // Taking out the last token is a swap for the next.
+  const next = wasPlugged ? (node % 3) + 1 : node;
+  plugged.add(next);
+  await hsm.node(next).plug();
+}
+
+/** Each fault strikes during a write, and half are not waited out, so that later writes run into them. */
+async function fault(number: number, kind: 'plug' | 'agent' | 'leader', choose: Choose) {
+  const [node, isAbrupt, waits] = [choose(NODES), choose([true, false]), choose([true, false])];
+  const { process } = kind === 'leader' ? await sandbox.leader() : { process: hsm.node(node).agent };
+  const writing = write(number, choose(['merge', 'replace', 'delete'] as const), choose);
+  await pause(choose([0, 5, 10, 20, 40]));
   if (kind === 'plug') {
-    tally.plugs++;
-    const wasPlugged = plugged.delete(number);
-    if (wasPlugged) await hsm.node(number).unplug();
-    // Taking out the last token is a swap for the next.
-    if (!wasPlugged || plugged.size === 0) {
-      const next = wasPlugged ? (number % 3) + 1 : number;
-      plugged.add(next);
-      await hsm.node(next).plug();
-    }
+    await togglePlug(node);
   } else {
     tally[`${kind}s`]++;
-    const process = kind === 'agent' ? hsm.node(number).agent : (await sandbox.leader()).process;
     await (isAbrupt ? process.kill() : process.stop());
     await process.start();
   }
-  if (waits || plugged.size === 1) await hsm.sees(...NODES.filter((each) => plugged.has(each)));
+  await writing;
+  if (waits || plugged.size === 1) await hsm.sees(...plugged);
 }
 
 /** Leaves one token, which may have missed writes. */
@@ -156,7 +163,7 @@ test(
     for (let number = 1; number <= OPERATIONS; number++) {
       const choose = chooser(number);
       const kind = choose(MIX);
-      if (kind === 'plug' || kind === 'agent' || kind === 'leader') await fault(kind, choose);
+      if (kind === 'plug' || kind === 'agent' || kind === 'leader') await fault(number, kind, choose);
       else if (kind === 'swap') await swap(choose(NODES));
       else await write(number, kind, choose);
       if (number % OPERATIONS_PER_CHECK === 0 || number === OPERATIONS) {

@@ -80,11 +80,6 @@ export async function drive(sandbox: Sandbox) {
       await sees(...numbers);
     },
 
-    async restartOperators() {
-      await Promise.all(sandbox.operators.map(({ process }) => process.stop()));
-      await Promise.all(sandbox.operators.map(({ process }) => process.start()));
-    },
-
     deliver: (path: string, spec: object = {}) =>
       kube.create(hsmSecrets as Kind<{ spec: object }>, {
         metadata: { namespace, name: path },

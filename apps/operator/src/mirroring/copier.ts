@@ -6,7 +6,7 @@ import type { Device, Token } from '../fleet/fleet.ts';
 import { INDEX_LAG_MS, type Until } from '../vault/fleet-changes.ts';
 import type { Values } from '../vault/values.ts';
 import { batches } from './batches.ts';
-import { decide, type Holder } from './decide.ts';
+import { decide, type Holder, type Standing } from './decide.ts';
 import type { Held } from './lineage.ts';
 import { approvedTokens, lacksNewest, nameOf } from './policy.ts';
 import { versionOf } from './stamp.ts';
@@ -106,14 +106,18 @@ function plan(device: Device, target: Token, paths: Iterable<string>): Transfer[
   return [...paths].flatMap((path) => {
     const { standings } = decide(tokens, path);
     const standing = standings.find(({ token }) => token === target);
-    const source = standings.find(
-      (each): each is Holder => each.state === 'current' && each.token.available && !each.held.summary.fault,
-    );
+    const source = standings.find(isSource);
     return standing && source && lacksNewest(standing)
       ? [{ path, source, replaced: standing.held?.summary }]
       : [];
   });
 }
+
+/** The index has all of a tombstone, so a delete is passed on even after its token has left. */
+const isSource = (standing: Standing): standing is Holder =>
+  standing.state === 'current' &&
+  !standing.held.summary.fault &&
+  (standing.token.available || standing.held.summary.deleted);
 
 const isOutdated = ({ path, source, replaced }: Transfer, target: Token) =>
   target.index?.get(path) !== replaced || source.token.index?.get(path) !== source.held.summary;

@@ -1,4 +1,4 @@
-import { Entry, type Mutation, MutationResult, type Summary } from '@hsm/protocol/secret';
+import { Entry, type Mutation, MutationResult, Refusal, type Summary } from '@hsm/protocol/secret';
 import { silentLog } from '@hsm/runtime/log';
 import { describe, expect, jest, test } from '@jest/globals';
 import type { Device, FleetChange, Token } from '../fleet/fleet.ts';
@@ -215,6 +215,26 @@ describe('write', () => {
     const first = token('a', OLD, { write });
     const vault = vaultOf(device([first, accepting('b', OLD)]));
     expect(await vault.write(KEY, [put(true)])).toMatchObject([{ kind: 'written', tokens: ['b'] }]);
+  });
+
+  test("stays with the first token while a mirror's index runs ahead of it", async () => {
+    const mirror = new Map([[PATH, NEW]]);
+    const index = new Map([[PATH, OLD]]);
+    const sent: (string | undefined)[] = [];
+    // Other replicas keep writing through this token, and each report of it comes after the mirror's.
+    const write = async ([mutation]: readonly Mutation[]) => {
+      sent.push(mutation?.change?.$case);
+      index.set(PATH, mirror.get(PATH)!);
+      mirror.set(PATH, sealed('new', `a${sent.length + 2}`));
+      return [
+        MutationResult.create({ outcome: { $case: 'refused', value: { reason: Refusal.VERSION_CONFLICT } } }),
+      ];
+    };
+    const read = async () => [Entry.create({ path: PATH, data: dataOf('new') })];
+    const tokens = [token('a', undefined, { index, write }), token('b', undefined, { index: mirror, read })];
+
+    await vaultOf(device(tokens)).write(KEY, [put(true)]);
+    expect(sent.at(-1)).toBe('put');
   });
 
   test('a call that fails says that the outcome is unknown', async () => {

@@ -33,6 +33,20 @@ export function entrances(view: View): Standing[] {
     .toSorted((a, b) => rank(a) - rank(b));
 }
 
+/**
+ * While other replicas write, a mirror's index can run ahead of the first token's. That token is not
+ * behind if it has what was newest when this write began, and passing it over would split the writers.
+ */
+export function discountLag(before: View, now: View): View {
+  const [first] = entrances(now);
+  const floor = before.newest?.stamp;
+  if (first?.state !== 'behind' || floor?.kind !== 'sealed' || !covers(first.held.summary, floor)) return now;
+  const standings = before.standings.map((each): Standing =>
+    each.token === first.token ? { ...first, state: 'current' } : each,
+  );
+  return { ...before, standings };
+}
+
 /** Turns a change into a mutation for one token, or refuses it. */
 export function planWrite(view: View, { path, expect, action }: Change): Plan {
   const problem = deviceProblem(view.device);

@@ -59,9 +59,7 @@ export async function read(look: () => View, values: Values, until: Until): Prom
     const view = look();
     const selection = select(view);
     if (selection.kind !== 'found') return selection;
-    const holders = view.device.resource.spec.mirroring.autoFailover
-      ? servers(view)
-      : [selection.holder];
+    const holders = view.device.resource.spec.mirroring.autoFailover ? servers(view) : [selection.holder];
     const holder = holders.find(({ token }) => !failed.has(token));
     if (!holder) break;
 

@@ -49,7 +49,9 @@ export function newerElsewhere({ newest, standings, delivered }: View): string |
 
 /** The available tokens that hold the newest version, best first. */
 export function servers({ newest, standings }: View): Holder[] {
-  const holders = standings.filter((each): each is Holder => each.state === 'current' && each.token.available);
+  const holders = standings.filter(
+    (each): each is Holder => each.state === 'current' && each.token.available,
+  );
   const latest = newest?.stamp;
   if (latest?.kind !== 'plain') return holders;
   // Our copy answers as its original does. Equal data under a lower counter goes last, since a hand edit
@@ -58,7 +60,9 @@ export function servers({ newest, standings }: View): Holder[] {
   return holders
     .map((holder) => {
       const { stamp, summary } = holder.held;
-      return stamp.kind === 'plain' && stamp.origin === latest.origin ? { ...holder, held: { summary, stamp: latest } } : holder;
+      return stamp.kind === 'plain' && stamp.origin === latest.origin
+        ? { ...holder, held: { summary, stamp: latest } }
+        : holder;
     })
     .toSorted((a, b) => isOutranked(a) - isOutranked(b));
 }

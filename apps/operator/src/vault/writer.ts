@@ -3,18 +3,19 @@ import { describeError } from '@hsm/runtime/log';
 import { pause } from '@hsm/runtime/pause';
 import type { Device, Token } from '../fleet/fleet.ts';
 import type { Copier, Failures } from '../mirroring/copier.ts';
+import type { Standing } from '../mirroring/decide.ts';
 import { covers } from '../mirroring/lineage.ts';
 import { isWritable, lacksNewest, nameOf, recipients } from '../mirroring/policy.ts';
 import { versionOf } from '../mirroring/stamp.ts';
 import type { Until } from './fleet-changes.ts';
-import { entrances, type Plan, refuse, type Refused } from './plan-write.ts';
+import { discountLag, entrances, type Plan, refuse, type Refused } from './plan-write.ts';
 import type { View } from './select.ts';
 import type { Values } from './values.ts';
 import type { WriteRefusal, WriteResult } from './vault.ts';
 import { formatTag } from './version-tag.ts';
 
 /** How long a reply waits for a slow mirror. The copy carries on after it. */
-const COPY_WAIT_MS = 10_000;
+const COPY_WAIT_MS = 5000;
 /** How long a token that failed a write has to be reported gone, so that the next may take it. */
 const FAILOVER_WAIT_MS = 5000;
 
@@ -60,22 +61,30 @@ export class Writer {
 
   async write(device: Device, requests: readonly Request[]): Promise<WriteResult[]> {
     const attempts: Attempt[] = requests.map((request) => ({ ...request }));
+    const started = performance.now();
     let pending = attempts;
     for (let round = 0; round <= device.tokens.length && pending.length > 0; round++) {
-      const onNewest = pending.filter(({ asItIs }) => !asItIs);
-      await this.#copy(device, onNewest, (view) => entrances(view).slice(0, 1));
-      pending = await this.#send(device, pending);
+      const earlier = new Map(pending.map((attempt) => [attempt, this.#parts.view(device, attempt.path)]));
+      const toCatchUp = [...earlier].flatMap(([{ asItIs }, view]) => (asItIs ? [] : [view]));
+      await this.#copy(toCatchUp, (view) => entrances(view).slice(0, 1), COPY_WAIT_MS);
+      pending = await this.#send(device, earlier);
     }
-    const written = attempts.filter(({ outcome }) => outcome?.kind === 'applied' && outcome.applied.entry);
-    const failures = await this.#copy(device, written, (view) => recipients(device, view));
+
+    const written = attempts
+      .filter(({ outcome }) => outcome?.kind === 'applied' && outcome.applied.entry)
+      .map(({ path }) => this.#parts.view(device, path));
+    // A mirror is as slow as the first token, which for a large batch on a real card is minutes.
+    const patience = COPY_WAIT_MS + 2 * (performance.now() - started);
+    const failures = await this.#copy(written, (view) => recipients(device, view), patience);
     return attempts.map((attempt) => this.#result(device, attempt, failures));
   }
 
   /** Returns the attempts whose token went away. */
-  async #send(device: Device, attempts: Attempt[]): Promise<Attempt[]> {
+  async #send(device: Device, earlier: ReadonlyMap<Attempt, View>): Promise<Attempt[]> {
     const sends: { attempt: Attempt; token: Token; mutation: Mutation }[] = [];
-    for (const attempt of attempts) {
-      const plan = attempt.plan(this.#parts.view(device, attempt.path));
+    for (const [attempt, before] of earlier) {
+      const now = this.#parts.view(device, attempt.path);
+      const plan = attempt.plan(attempt.asItIs ? now : discountLag(before, now));
       if (plan.kind === 'send') sends.push({ attempt, ...plan });
       // An earlier round's doubt about whether it was applied matters more than this refusal.
       else attempt.outcome ??= plan;
@@ -110,34 +119,25 @@ export class Writer {
   }
 
   async #copy(
-    device: Device,
-    attempts: readonly Attempt[],
-    targetsOf: (view: View) => View['standings'],
+    views: View[],
+    targetsOf: (view: View) => Standing[],
+    waitMs: number,
   ): Promise<Map<Token, Failures>> {
-    const wanted = [...new Set(attempts.map(({ path }) => path))].flatMap((path) => {
-      const view = this.#parts.view(device, path);
-      return view.newest
-        ? targetsOf(view)
-            .filter(lacksNewest)
-            .map(({ token }) => ({ token, path }))
-        : [];
-    });
+    const wanted = new Map<Token, Set<string>>();
+    for (const view of views.filter(({ newest }) => newest)) {
+      for (const { token } of targetsOf(view).filter(lacksNewest)) {
+        if (isWritable(token)) wanted.set(token, (wanted.get(token) ?? new Set<string>()).add(view.path));
+      }
+    }
     const failures = new Map<Token, Failures>();
-    if (wanted.length === 0) return failures;
+    const device = views[0]?.device;
+    if (!device || wanted.size === 0) return failures;
 
-    const copying = [...Map.groupBy(wanted, ({ token }) => token)].map(async ([token, group]) => {
-      if (!isWritable(token)) return;
-      failures.set(
-        token,
-        await this.#parts.copier.copy(
-          device,
-          token,
-          group.map(({ path }) => path),
-        ),
-      );
+    const copying = [...wanted].map(async ([token, paths]) => {
+      failures.set(token, await this.#parts.copier.copy(device, token, paths));
     });
     const finished = new AbortController();
-    await Promise.race([Promise.all(copying), pause(COPY_WAIT_MS, finished.signal)]);
+    await Promise.race([Promise.all(copying), pause(waitMs, finished.signal)]);
     finished.abort();
     return failures;
   }
