@@ -17,6 +17,7 @@ afterAll(() => sandbox?.stop());
 
 const expectPool = (wanted: object) =>
   eventually(async () => expect(await sandbox.pool()).toMatchObject({ ...wanted }));
+const ledger = () => ({ namespace: sandbox.namespace, name: 'hsm-secrets-operator-tokens' });
 const followerApi = async () => sandbox.api(1 - sandbox.operators.indexOf(await sandbox.leader()));
 const applyManifest = (metadata: object, spec: object) =>
   sandbox.kubectl(['apply', '-f', '-'], {
@@ -99,12 +100,19 @@ describe('three mirrored tokens', () => {
   });
 
   test('a deleted pool, or a deleted record of tokens, is written again', async () => {
-    const ledger = { namespace: sandbox.namespace, name: 'hsm-secrets-operator-tokens' };
-    const { data } = (await sandbox.kube.get(configMaps, ledger))!;
-    await sandbox.kube.delete(configMaps, ledger);
+    const { data } = (await sandbox.kube.get(configMaps, ledger()))!;
+    await sandbox.kube.delete(configMaps, ledger());
     await sandbox.kube.delete(hsmPools, sandbox.poolRef);
     await expectPool({ availableDevices: 3 });
-    await eventually(async () => expect((await sandbox.kube.get(configMaps, ledger))?.data).toEqual(data));
+    await eventually(async () => expect((await sandbox.kube.get(configMaps, ledger()))?.data).toEqual(data));
+  });
+
+  test('a spoilt record of tokens is reported, and closes none', async () => {
+    await sandbox.kube.patch(configMaps, ledger(), { data: { 'state.json': '{"tokens": oops' } });
+    await sandbox.expectCondition('Degraded', 'RecordUnreadable');
+    await expectPool({ availableDevices: 3 });
+    await sandbox.kube.delete(configMaps, ledger());
+    await sandbox.expectCondition('Degraded', undefined);
   });
 
   test('a token that returns without its key waits for approval, and gets no data', async () => {
@@ -211,8 +219,10 @@ describe('settings that cannot work', () => {
     await eventually(async () =>
       expect((await sandbox.conditionOf('Ready'))?.message).toContain('has no key'),
     );
+    await put({ constructor: `${TOKEN_PIN}\n\n` });
+    expect(await sandbox.expectCondition('Stalled', 'PinInvalid')).toContain('one line');
     await put({ constructor: '123' });
-    expect(await sandbox.expectCondition('Stalled', 'PinInvalid')).toContain('6 to 15');
+    await eventually(async () => expect((await sandbox.conditionOf('Ready'))?.message).toContain('6 to 15'));
     expect(card.counts().C_Login).toBe(0);
     await put({ constructor: `${TOKEN_PIN}\r\n` });
     await sandbox.expectCondition('Ready', 'Ready');

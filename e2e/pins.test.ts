@@ -1,6 +1,7 @@
 import { hash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
+import { hsmDevices } from '@hsm/api/resources/hsm-device';
 import { secrets } from '@hsm/runtime/kube/kinds';
 import { eventually } from '@hsm/testkit/eventually';
 import type { ModelCard } from '@hsm/testkit/tokens/card-model';
@@ -31,6 +32,11 @@ const pinInSecret = () => sandbox.readSecret(sandbox.pinSecret.name, 'pin');
 const wrongPins = (...cards: ModelCard[]) => cards.map((card) => card.counts().wrongPins);
 const ledgerHolds = (object: string, text: string) =>
   `object.metadata.name == '${LEDGER}' && ${object}.data['state.json'].contains('${text}')`;
+
+const expectNoRotation = () =>
+  eventually(async () =>
+    expect(JSON.parse(await sandbox.readSecret(JOURNAL, 'state.json'))).toEqual({ rotations: {} }),
+  );
 
 /** Asks the operator itself, since the pool may still show what its predecessor wrote. */
 const expectLive = (card: ModelCard, state: string) =>
@@ -126,10 +132,8 @@ describe('rotation', () => {
   /** Restarted agents have forgotten every PIN, so the one in the Secret is proven on each card. */
   async function expectRotatedTo(next: string, spent = [0, 0]) {
     pin = next;
-    await eventually(async () => {
-      expect(await pinInSecret()).toBe(next);
-      expect(JSON.parse(await sandbox.readSecret(JOURNAL, 'state.json'))).toEqual({ rotations: {} });
-    });
+    await expectNoRotation();
+    expect(await pinInSecret()).toBe(next);
     await restartAgents();
     for (const card of cards) await expectLive(card, 'Ready');
     expect(wrongPins(...cards)).toEqual(spent);
@@ -218,6 +222,8 @@ describe('rotation', () => {
     expect(await rotate(first)).toMatchObject(pending);
     expect(await rotate(second, first)).toMatchObject(pending);
     expect(await sandbox.expectCondition('PinOutOfStep', 'PinRotationPending')).toContain(cards[1].serial);
+    await sandbox.kube.delete(secrets, { namespace: sandbox.namespace, name: JOURNAL });
+    await eventually(async () => (await sandbox.readSecret(JOURNAL, 'state.json')) !== '');
     await operator().restart();
     await cards[1].plug();
     await expectRotatedTo(second);
@@ -235,6 +241,45 @@ describe('rotation', () => {
     for (const card of cards) await sandbox.expectToken(card, 'PinRejected');
     expect(wrongPins(...cards)).toEqual([0, 0]);
   });
+});
+
+test('a rotation that no token can make leaves the Secret as it was', async () => {
+  const [card] = await sandbox.replaceCards({});
+  await sandbox.applyDevice();
+  await sandbox.expectToken(card, 'Healthy');
+  card.cutAt(1);
+  const call = sandbox
+    .api()
+    .rotatePin({ old_pin: TOKEN_PIN, new_pin: 'never-set' })
+    .catch(() => {});
+  await sandbox.expectToken(card, 'TokenAbsent');
+  await card.plug();
+  card.cutAt(1);
+  await eventually(() => !card.isPlugged);
+  await card.plug();
+  await Promise.all([call, expectNoRotation()]);
+  expect(await pinInSecret()).toBe(TOKEN_PIN);
+  await sandbox.expectToken(card, { health: 'Healthy', pinTries: 'Full' });
+});
+
+test('devices that share a PIN Secret rotate together, and a forgotten token is not sent the new PIN', async () => {
+  const [mine, forgotten, theirs] = await sandbox.replaceCards({}, {}, { node: 1 });
+  const other = { namespace: sandbox.namespace, name: 'other' };
+  const on = (node: string) => ({ nodeSelector: { 'kubernetes.io/hostname': node } });
+  await sandbox.applyDevice(on('node-1'));
+  const { spec } = (await sandbox.kube.get(hsmDevices, sandbox.device))!;
+  await sandbox.kube.create(hsmDevices, { metadata: other, spec: { ...spec, ...on('node-2') } });
+  await Promise.all([sandbox.waitForTokens(2), sandbox.expectCondition('Ready', 'Ready', other)]);
+  const api = sandbox.api(0, 'sandbox');
+  await api.actOnToken(forgotten.serial, 'forget');
+  await api.rotatePin({ old_pin: TOKEN_PIN, new_pin: 'shared-pin' });
+  await expectNoRotation();
+  await sandbox.expectToken(forgotten, 'TokenForgotten');
+  await api.actOnToken(forgotten.serial, 'approve');
+  await sandbox.expectToken(forgotten, 'PinRejected');
+  expect([mine, forgotten, theirs].map((card) => card.counts().C_SetPIN)).toEqual([1, 0, 1]);
+  expect(wrongPins(mine, forgotten, theirs)).toEqual([0, 0, 0]);
+  await sandbox.kube.delete(hsmDevices, other);
 });
 
 describe('provisioning', () => {
@@ -257,6 +302,16 @@ describe('provisioning', () => {
     await sandbox.expectToken(stranger, 'TokenNotApproved');
     await expect(sandbox.api().provision(used.serial)).rejects.toThrow(/not blank/);
     expect([blank, used, stranger].map((card) => card.counts().C_InitToken)).toEqual([1, 0, 0]);
+  });
+
+  test('a plug pulled between its two steps costs no try', async () => {
+    const [card] = await sandbox.replaceCards({ blank: true });
+    card.cutAt(2);
+    await sandbox.applyDevice({ pkcs11: { autoProvision: true } });
+    await sandbox.expectToken(card, 'TokenAbsent');
+    await card.plug();
+    await sandbox.expectToken(card, 'Healthy');
+    expect(card.counts()).toMatchObject({ C_InitToken: 1, wrongPins: 0 });
   });
 
   test('a token is provisioned on request, and its saved SO PIN unblocks it with its secrets intact', async () => {

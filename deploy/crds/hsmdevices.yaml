@@ -61,6 +61,7 @@ spec:
                   type: string
                   enum:
                     - PicoHSM
+                    - pico-hsm
                     - SmartCard-HSM
                     - SmartCardHSM
                     - Generic

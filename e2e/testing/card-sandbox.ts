@@ -85,8 +85,12 @@ export async function startCardSandbox(options: SandboxOptions<SoftToken>) {
     applyDevice: ({ pkcs11 = {}, ...spec }: { pkcs11?: object; [field: string]: unknown } = {}) =>
       sandbox.applyDevice({ ...spec, pkcs11: { libraryPath, pinSecret, ...pkcs11 } }),
 
-    api: (replica = 0) =>
-      createClient({ baseUrl: sandbox.operators[replica]?.apiUrl ?? '', token: () => sandbox.token }),
+    api: (replica = 0, deviceName?: string) =>
+      createClient({
+        baseUrl: sandbox.operators[replica]?.apiUrl ?? '',
+        token: () => sandbox.token,
+        device: deviceName,
+      }),
 
     async readSecret(name: string, key: string): Promise<string> {
       return atob((await kube.get(secrets, { namespace: sandbox.namespace, name }))?.data?.[key] ?? '');

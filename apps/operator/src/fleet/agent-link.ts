@@ -27,6 +27,10 @@ const CHANNEL_OPTIONS = {
 
 export type Rpc<Reply> = (client: AgentServiceClient, options: { signal: AbortSignal }) => Promise<Reply>;
 
+/** The agent turned the call down before anything reached the token. */
+export const wasDeclined = (error: unknown) =>
+  ['absent', 'notReady', 'invalid'].includes(agentFailure(error).kind);
+
 /** One connection to an agent, and all that it has reported on it. */
 export class AgentSession {
   /** By serial. A whole new index is a new map; other changes are made in place. */

@@ -53,7 +53,7 @@ function settingsOf({ metadata, spec }: HSMDevice): Omit<DeviceSettings, 'rescan
   const usbId = (id: string) => id.toLowerCase().replace('0x', '');
   return {
     name: keyOf(metadata),
-    deviceType: spec.deviceType === 'SmartCardHSM' ? 'SmartCard-HSM' : spec.deviceType,
+    deviceType: spec.deviceType,
     libraryPath: spec.pkcs11.libraryPath ?? '',
     slotId: spec.pkcs11.slotId,
     tokenLabel: spec.pkcs11.tokenLabel ?? '',
@@ -89,6 +89,8 @@ export class Agents {
   readonly #nodes: Informer<KubeNode>;
   readonly #running = new Map<string, { agent: Agent; identity: string; stop: AbortController }>();
 
+  #ordered: readonly Agent[] = [];
+
   constructor(context: OperatorContext, listener: AgentListener) {
     const { kube, log, config } = context;
     this.#context = context;
@@ -109,10 +111,8 @@ export class Agents {
   }
 
   /** Ordered by node. */
-  all(): Agent[] {
-    return [...this.#running.values()]
-      .map(({ agent }) => agent)
-      .toSorted((a, b) => a.node.localeCompare(b.node) || a.podName.localeCompare(b.podName));
+  all(): readonly Agent[] {
+    return this.#ordered;
   }
 
   /** A token goes to the first device that selects it, so the oldest comes first and a newcomer takes none. */
@@ -135,13 +135,17 @@ export class Agents {
     running?.stop.abort();
     this.#running.delete(key);
     if (pod && node) {
-      const { pki, signal } = this.#context;
+      const { pki } = this.#context;
       const link = address && new AgentLink(address, pki, (changes) => this.#report(agent, changes));
       const agent: Agent = new Agent(pod.metadata.name, node, link);
       const stop = new AbortController();
       this.#running.set(key, { agent, identity, stop });
-      void link?.run(AbortSignal.any([signal, stop.signal]));
+      // Shutting down does not end it, so that writes and logins under way can finish.
+      void link?.run(stop.signal);
     }
+    this.#ordered = [...this.#running.values()]
+      .map(({ agent }) => agent)
+      .toSorted((a, b) => a.node.localeCompare(b.node) || a.podName.localeCompare(b.podName));
     this.#listener.onMembership();
   }
 

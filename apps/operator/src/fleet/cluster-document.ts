@@ -82,6 +82,11 @@ export class ClusterDocument<T> {
     return done;
   }
 
+  /** Writes the value back if the object has been deleted. */
+  async restore(): Promise<void> {
+    if (!this.#fault) await this.update(() => {});
+  }
+
   async #write<Result>(edit: (draft: T) => Result): Promise<Result> {
     if (this.#fault) throw new Error(this.#fault);
     const { kube } = this.#context;

@@ -8,7 +8,7 @@ import type { Agent } from './agents.ts';
 import type { Device } from './fleet.ts';
 import type { Ledger } from './ledger.ts';
 import { LiveToken, type Placement } from './live-token.ts';
-import { isProblemReason, stateOf, type Problem } from './problem.ts';
+import { isFleeting, isProblemReason, stateOf, type Problem } from './problem.ts';
 import type { DeviceSurvey } from './trust.ts';
 
 export interface DeviceFacts {
@@ -52,6 +52,11 @@ export class LiveDevice implements Device, DeviceSurvey {
 
   get gracePeriodMs(): number {
     return durationMs(this.facts.pool?.spec.gracePeriod ?? DEFAULT_GRACE_PERIOD);
+  }
+
+  get recordProblem(): Problem | undefined {
+    const { fault } = this.#ledger;
+    return fault ? { reason: 'RecordUnreadable', message: fault } : undefined;
   }
 
   token(serial: string): LiveToken | undefined {
@@ -117,12 +122,12 @@ export class LiveDevice implements Device, DeviceSurvey {
 
   #diagnose(): Problem {
     const { pins, agents } = this.facts;
-    if (this.#ledger.fault) return { reason: 'RecordUnreadable', message: this.#ledger.fault };
+    if (this.recordProblem) return this.recordProblem;
     if (pins.problem) return pins.problem;
     const problemsOf = (tokens: readonly LiveToken[]) => tokens.flatMap((token) => token.problem ?? []);
     const approved = problemsOf(this.tokens.filter((token) => token.trust === 'approved'));
     const [first] = [
-      ...approved.filter((problem) => problem.reason === 'Opening'),
+      ...approved.filter(({ reason }) => isFleeting(reason)),
       ...approved.filter((problem) => stateOf(problem) === 'stalled'),
       ...agents.flatMap((agent) => this.faultsOn(agent)),
       ...approved,

@@ -65,14 +65,20 @@ export class LiveToken implements Token {
 
   update({ resource, pins, agents, placement }: TokenFacts, now: number): void {
     const state = this.#ledger.value;
+    const index = placement?.session.indexes.get(this.serial);
+    // On a follower, the record of a token's first key can overtake the agent's report of it.
+    const awaitsKey =
+      this.available &&
+      index === this.#index &&
+      !this.status?.store?.keyFingerprint &&
+      !placement?.status.store?.keyFingerprint;
     this.placement = placement;
     this.record = recordOf(state, this.serial);
     this.node = placement?.node ?? this.record?.node ?? '';
-    this.standing = standingOf(state, resource, this.serial, placement?.status, now);
+    this.standing = standingOf(state, resource, this.serial, awaitsKey ? undefined : placement?.status, now);
     const history = this.standing === 'approved' ? this.record?.pins : undefined;
     this.step =
       placement && history && nextStep(placement.status, history, pins, resource.spec.pkcs11.autoProvision);
-    const index = placement?.session.indexes.get(this.serial);
     const isOpen = history && index && placement?.status.state === TokenState.READY;
     this.problem = isOpen ? undefined : this.#diagnose(agents);
     if (isOpen) this.#index = index;
@@ -129,7 +135,9 @@ export class LiveToken implements Token {
     }
     if (this.step?.action === 'wait') return this.step.problem;
     if (this.placement) return { reason: 'Opening', message: `${name} is being opened.` };
-    if (agents.some((agent) => agent.node === this.node && agent.session)) {
+    const agent = agents.find(({ node, session }) => node === this.node && session);
+    if (agent && !agent.reported) return { reason: 'Discovering', message: `${name} is being looked for.` };
+    if (agent) {
       return {
         reason: 'TokenAbsent',
         message: `${name} is not there. Plug it in or, if it is lost, run: kubectl hsm devices forget ${this.serial}`,
@@ -137,7 +145,7 @@ export class LiveToken implements Token {
     }
     return {
       reason: 'AgentUnreachable',
-      message: `${name} is out of reach, since no agent there is answering. Check the node and its agent pod.`,
+      message: `${name} is out of reach, since no agent there is answering. Check the node, its agent pod and spec.nodeSelector.`,
     };
   }
 }

@@ -37,4 +37,7 @@ export interface Problem {
 
 export const stateOf = ({ reason }: Problem) => STATES[reason];
 
+/** It ends within moments, and is no news. */
+export const isFleeting = (reason: string) => reason === 'Opening' || reason === 'Discovering';
+
 export const isProblemReason = (reason: string): reason is ProblemReason => Object.hasOwn(STATES, reason);

@@ -77,6 +77,9 @@ export function approve(
 /** Brings the ledger up to date with what the agents see. */
 export function reviewTrust(state: LedgerState, devices: readonly DeviceSurvey[], now: number): void {
   const present = new Set(devices.flatMap(({ sightings }) => sightings.map(({ status }) => status.serial)));
+  const owners = new Set(devices.map(({ resource }) => resource.metadata.uid));
+  for (const { owner } of state.tokens) owners.add(owner);
+  for (const uid of Object.keys(state.enrolments)) if (!owners.has(uid)) delete state.enrolments[uid];
   for (const { resource, sightings, allAgentsReported, gracePeriodMs } of devices) {
     const { uid } = resource.metadata;
     for (const { node, status } of sightings) {

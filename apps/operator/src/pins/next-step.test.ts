@@ -71,6 +71,7 @@ describe('logging in', () => {
 
   test('a PIN that breaks the rules, or a locked token, is not tried', () => {
     expect(decide(fresh, { minPinLength: 8 })).toBe('PinInvalid');
+    expect(decide({ ...fresh, declined: { pin: OLD.id, message: 'format' } })).toBe('PinInvalid');
     expect(decide({ ...fresh, permitted: OLD.id }, { state: TokenState.LOCKED })).toBe('TokenLocked');
   });
 });
@@ -111,5 +112,8 @@ test('only a blank token is provisioned, only when asked, and only once', () => 
   expect(decide(fresh, blank, plain, true)).toBe('provision old');
   expect(decide(fresh, blank)).toBe('TokenBlank');
   expect(decide({ ...fresh, soPin: 'so' }, blank, plain, true)).toBe('TokenBlank');
+  expect(decide({ ...fresh, soPin: 'so', provisioning: true }, {}, plain, true)).toBe(
+    'finishProvisioning old',
+  );
   expect(decide(fresh, { state: TokenState.FAULTY }, plain, true)).toBe('TokenFaulty');
 });

@@ -13,7 +13,7 @@ export type PinStep =
       readonly allowFinalTry: boolean;
       readonly onlyIfTriesFull: boolean;
     }
-  | { readonly action: 'change' | 'provision'; readonly pin: Pin };
+  | { readonly action: 'change' | 'provision' | 'finishProvisioning'; readonly pin: Pin };
 
 const wait = (reason: ProblemReason, message: string): PinStep => ({
   action: 'wait',
@@ -46,7 +46,7 @@ export function nextStep(
     );
   }
   if (state === TokenState.BLANK && (!autoProvision || history.soPin)) {
-    const cause = autoProvision ? 'is still blank after one attempt to initialise it' : 'is blank';
+    const cause = history.soPin ? 'is blank, and the attempt to initialise it has not finished' : 'is blank';
     return wait('TokenBlank', `Token ${serial} ${cause}. Run: kubectl hsm provision ${serial}`);
   }
 
@@ -58,6 +58,7 @@ export function nextStep(
   const rule = brokenRule(pin, status);
   if (rule) return wait('PinInvalid', `${rule}, so the one in ${source} was not tried.`);
   if (state === TokenState.BLANK) return { action: 'provision', pin };
+  if (history.provisioning) return { action: 'finishProvisioning', pin };
   if (history.permitted === pin.id)
     return { action: 'login', pin, allowFinalTry: true, onlyIfTriesFull: false };
 
@@ -66,6 +67,12 @@ export function nextStep(
     return wait(
       'PinRejected',
       `The PIN in ${source} is wrong for token ${serial}, and is not tried again. Correct it or, ${allow}`,
+    );
+  }
+  if (history.declined?.pin === pin.id) {
+    return wait(
+      'PinInvalid',
+      `Token ${serial} would not take the PIN in ${source}: ${history.declined.message}. Correct it or, ${allow}`,
     );
   }
   if (pinTries === PinTries.FINAL) {

@@ -9,6 +9,8 @@ export const pinHistory = z.object({
   rejected: z.array(z.string()),
   /** Written before a login and removed once its outcome is known. `spent` bars another. */
   attempt: z.object({ pin: z.string(), spent: z.boolean() }).optional(),
+  /** The module would not present this PIN, so no try was spent. */
+  declined: z.object({ pin: z.string(), message: z.string() }).optional(),
   /** A person allowed one more try of this PIN, even as the token's last. */
   permitted: z.string().optional(),
   /** Written before a PIN change and removed once its outcome is known. */
@@ -18,6 +20,8 @@ export const pinHistory = z.object({
   changeFailed: z.object({ pin: z.string(), message: z.string() }).optional(),
   /** The SO PIN that we set, written before provisioning. */
   soPin: z.string().optional(),
+  /** Until this is removed, a token that is no longer blank may hold a temporary user PIN. */
+  provisioning: z.literal(true).optional(),
   rejectedSoPins: z.array(z.string()).optional(),
 });
 
@@ -45,7 +49,13 @@ export function withChange(history: PinHistory, pin: string): PinHistory {
 
 export function withAcceptance(history: PinHistory, pin: string): PinHistory {
   const { accepted, rejected, changingTo } = history;
-  const settled = { ...history, accepted: pin, attempt: undefined, permitted: undefined };
+  const settled = {
+    ...history,
+    accepted: pin,
+    attempt: undefined,
+    permitted: undefined,
+    declined: undefined,
+  };
   if (pin === accepted) {
     return {
       ...settled,
@@ -71,6 +81,11 @@ export function withRejection(history: PinHistory, pin: string): PinHistory {
   return history.interrupted === pin
     ? { ...next, changeFailed: { pin, message: 'The token failed twice in the middle of the change.' } }
     : { ...next, interrupted: pin };
+}
+
+/** After the SO PIN has set the user PIN, nothing from before applies to it. */
+export function withReset({ soPin, rejectedSoPins }: PinHistory, pin: string): PinHistory {
+  return { soPin, rejectedSoPins, accepted: pin, rejected: [] };
 }
 
 /** The agent remembers outcomes that an operator did not live to record. */

@@ -6,7 +6,7 @@ import { z } from 'zod';
 import type { OperatorContext } from '../context.ts';
 import { ClusterDocument } from '../fleet/cluster-document.ts';
 import type { Problem } from '../fleet/problem.ts';
-import { describeSource, pinTextIn, toPin, type Pin, type PinSource } from './pin.ts';
+import { describeSource, isPinText, pinTextIn, toPin, type Pin, type PinSource } from './pin.ts';
 
 const journalEntry = z.object({
   target: z.string(),
@@ -112,14 +112,10 @@ export class PinStore {
     if (!watch?.listed) return {};
     const secret = watch.informer.get(keyOf(source));
     const text = pinTextIn(secret, source.key);
-    if (text) return { current: this.pin(text) };
-    if (text === '') {
-      return {
-        problem: {
-          reason: 'PinInvalid',
-          message: `Put the PIN in ${describeSource(source)}, which is empty.`,
-        },
-      };
+    if (text && isPinText(text)) return { current: this.pin(text) };
+    if (text !== undefined) {
+      const message = `The PIN in ${describeSource(source)} is empty, or is not one line of UTF-8 text.`;
+      return { problem: { reason: 'PinInvalid', message } };
     }
     const message = secret
       ? `Secret ${keyOf(source)} has no key ${source.key}. Put the PIN there.`

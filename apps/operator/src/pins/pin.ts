@@ -24,6 +24,9 @@ export function pinTextIn(secret: Secret | undefined, key: string): string | und
   return new TextDecoder().decode(Buffer.from(data[key] ?? '', 'base64')).replace(/\r?\n$/, '');
 }
 
+/** Anything else is a sign of a damaged or UTF-16 file, and would not survive a trip through a Secret. */
+export const isPinText = (text: string) => /^[^\p{Cc}\p{Cs}\uFEFF\uFFFD]+$/u.test(text);
+
 export const describeSource = ({ namespace, name, key }: PinSource) =>
   `key ${key} of Secret ${namespace}/${name}`;
 

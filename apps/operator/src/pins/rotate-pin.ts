@@ -6,7 +6,7 @@ import type { LiveDevice } from '../fleet/live-device.ts';
 import type { LiveFleet } from '../fleet/live-fleet.ts';
 import type { LiveToken } from '../fleet/live-token.ts';
 import { sourceKey } from './pin-store.ts';
-import { brokenRule, type Pin } from './pin.ts';
+import { brokenRule, isPinText, type Pin } from './pin.ts';
 import { approvedTokensOf, devicesUsing } from './rotation.ts';
 
 /** Checks a rotation, writes it to the journal for the leader to carry out, and reports how far it got. */
@@ -20,7 +20,7 @@ export async function rotatePin(
   const secret = source && (await kube.get(secrets, source));
   if (secret) fleet.pins.remember(secret);
   await fleet.pins.journal.refresh();
-  const { problem, rotation } = device.facts.pins;
+  const { current, problem, rotation } = device.facts.pins;
   if (!source || !secret || problem) throw new AdminRefusal(problem?.message ?? 'The PIN Secret is missing.');
   if (secret.immutable) {
     throw new AdminRefusal(`Secret ${keyOf(source)} is immutable, so it could not take the new PIN.`);
@@ -48,8 +48,10 @@ export async function rotatePin(
   });
   await fleet.pins.journal.update(({ rotations }) => {
     const unfinished = rotations[key];
-    const held = unfinished ? [...unfinished.earlier, unfinished.target] : [];
-    const earlier = [...held.filter((pin) => pin !== oldPin && pin !== newPin), oldPin];
+    const held = new Set(unfinished ? [...unfinished.earlier, unfinished.target] : []);
+    // The Secret is about to be overwritten, and some token may have the PIN that it holds.
+    if (current) held.add(current.value);
+    const earlier = [...held.values().filter((pin) => pin !== oldPin && pin !== newPin), oldPin];
     rotations[key] = { target: newPin, earlier, published: false };
   });
   await fleet.until(() => {
@@ -76,7 +78,7 @@ function checkOldPin(from: Pin, tokens: readonly LiveToken[]): void {
 
 function checkNewPin(from: Pin, target: Pin, tokens: readonly LiveToken[]): void {
   if (target.id === from.id) throw new AdminRefusal('The new PIN is the same as the old one.');
-  if (!/^[^\p{Cc}\p{Cs}\uFEFF]+$/u.test(target.value)) {
+  if (!isPinText(target.value)) {
     throw new AdminRefusal('The new PIN is empty, or holds a line break or another control character.');
   }
   for (const { record } of tokens) {

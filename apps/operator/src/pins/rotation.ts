@@ -1,5 +1,6 @@
 import { secrets } from '@hsm/runtime/kube/kinds';
 import type { KubeClient } from '@hsm/runtime/kube/client';
+import type { Ledger } from '../fleet/ledger.ts';
 import type { LiveDevice } from '../fleet/live-device.ts';
 import type { LiveFleet } from '../fleet/live-fleet.ts';
 import { including, type PinHistory } from './pin-history.ts';
@@ -45,27 +46,15 @@ export async function advanceRotation(kube: KubeClient, fleet: LiveFleet, key: s
   const devices = devicesUsing(fleet, key);
   const { source, current, rotation } = devices[0]?.facts.pins ?? {};
   if (!source || !rotation) return;
-  const { target, earlier } = rotation;
+  const { target } = rotation;
   const participants = approvedTokensOf(devices).flatMap(({ available, record }) =>
     record ? [{ available, history: record.pins }] : [],
   );
   const step = nextRotationStep(rotation, current, participants);
   if (step === 'wait') return;
-  if (step === 'publish' && current?.id !== target.id) await publish(kube, fleet, source, target);
-  if (step === 'finish') {
-    // A forgotten token has missed the change, so the new PIN would be a guess if it came back.
-    const owners = devices.map(({ resource }) => resource.metadata.uid);
-    await fleet.ledger.update((state) => {
-      for (const { owner, trust, pins } of state.tokens) {
-        if (
-          trust === 'forgotten' &&
-          owners.includes(owner) &&
-          earlier.some(({ id }) => id === pins.accepted)
-        ) {
-          pins.rejected = including(pins.rejected, target.id);
-        }
-      }
-    });
+  if (step === 'publish') {
+    await ruleOut(fleet.ledger, devices, target);
+    if (current?.id !== target.id) await publish(kube, fleet, source, target);
   }
   await fleet.pins.journal.update(({ rotations }) => {
     const entry = rotations[key];
@@ -77,6 +66,17 @@ export async function advanceRotation(kube: KubeClient, fleet: LiveFleet, key: s
       entry.target = restored;
     }
     if (step === 'finish') delete rotations[key];
+  });
+}
+
+/** On a token that has not been given it, such as a forgotten one, the Secret's new PIN would be a guess. */
+function ruleOut(ledger: Ledger, devices: readonly LiveDevice[], pin: Pin): Promise<void> {
+  const owners = devices.map(({ resource }) => resource.metadata.uid);
+  return ledger.update((state) => {
+    for (const { pins } of state.tokens.filter(({ owner }) => owners.includes(owner))) {
+      if (pins.accepted !== pin.id && pins.changingTo !== pin.id)
+        pins.rejected = including(pins.rejected, pin.id);
+    }
   });
 }
 

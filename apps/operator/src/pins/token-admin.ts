@@ -8,7 +8,7 @@ import type { LiveFleet } from '../fleet/live-fleet.ts';
 import type { LiveToken, Placement } from '../fleet/live-token.ts';
 import { approve } from '../fleet/trust.ts';
 import { pinFor } from './next-step.ts';
-import { including } from './pin-history.ts';
+import { including, withReset } from './pin-history.ts';
 import { brokenRule, type Pin } from './pin.ts';
 import { provisionToken, savedSoPin, soPinSource } from './provision.ts';
 import { rotatePin } from './rotate-pin.ts';
@@ -24,17 +24,13 @@ function requireApproved(token: LiveToken): void {
   if (token.trust !== 'approved') throw new AdminRefusal(token.problem?.message);
 }
 
-function usablePin(device: LiveDevice, token: LiveToken, pin: Pin | undefined): Pin {
-  if (!pin)
-    throw new AdminRefusal(device.facts.pins.problem?.message ?? 'The PIN Secret is still being read.');
-  const rule = token.status && brokenRule(pin, token.status);
+function usablePin({ facts: { pins } }: LiveDevice, { record, status }: LiveToken): Pin {
+  const pin = record && status?.state !== TokenState.BLANK ? pinFor(record.pins, pins) : pins.current;
+  if (!pin) throw new AdminRefusal(pins.problem?.message ?? 'The PIN Secret is still being read.');
+  const rule = status && brokenRule(pin, status);
   if (rule) throw new AdminRefusal(`${rule}. Correct the PIN Secret first.`);
   return pin;
 }
-
-/** The PIN to give a token whose own is being set afresh. */
-const newestPin = ({ facts: { pins } }: LiveDevice) =>
-  pins.rotation?.published ? pins.rotation.target : pins.current;
 
 export function createTokenAdmin(context: Context, fleet: LiveFleet): TokenAdmin {
   const { ledger } = fleet;
@@ -61,7 +57,7 @@ export function createTokenAdmin(context: Context, fleet: LiveFleet): TokenAdmin
   /** Lets the leader's login finish, so that a caller who looks next sees its outcome. */
   const untilTried = (token: LiveToken) =>
     fleet.until(
-      () => token.problem?.reason !== 'Opening' && (token.available || !token.record?.pins.attempt),
+      () => token.problem?.reason !== 'Opening' && !(token.placement && token.record?.pins.attempt),
     );
 
   async function soPinFor(device: LiveDevice, token: LiveToken, given: string | undefined): Promise<Pin> {
@@ -106,9 +102,8 @@ export function createTokenAdmin(context: Context, fleet: LiveFleet): TokenAdmin
       const { device, token } = await find(key, serial);
       requireApproved(token);
       const { reason, message } = token.problem ?? { message: `Token ${serial} is open already.` };
-      const isHeldBack = reason === 'PinRejected' || reason === 'PinFinalTry' || reason === 'PinUnconfirmed';
-      if (!isHeldBack || !token.record) throw new AdminRefusal(`No PIN is being held back. ${message}`);
-      const pin = usablePin(device, token, pinFor(token.record.pins, device.facts.pins));
+      if (!reason?.startsWith('Pin')) throw new AdminRefusal(`No PIN is being held back. ${message}`);
+      const pin = usablePin(device, token);
       await updatePins(ledger, serial, (history) => ({ ...history, permitted: pin.id }));
       await announce(device, 'PinTryAllowed', `One more PIN try was allowed on token ${serial}.`);
       await untilTried(token);
@@ -122,7 +117,7 @@ export function createTokenAdmin(context: Context, fleet: LiveFleet): TokenAdmin
       if (placement.status.state !== TokenState.BLANK) {
         throw new AdminRefusal(`Token ${serial} is not blank, so it was left as it is.`);
       }
-      const pin = usablePin(device, token, newestPin(device));
+      const pin = usablePin(device, token);
       await provisionToken(context, fleet, device, placement, pin);
       await untilTried(token);
       return { soPinSecret: keyOf(soPinSource(device.resource)) };
@@ -134,7 +129,7 @@ export function createTokenAdmin(context: Context, fleet: LiveFleet): TokenAdmin
       const { session, status } = placementOf(token);
       if (token.available) throw new AdminRefusal(`Token ${serial} is open, and needs no unblocking.`);
       if (status.state === TokenState.BLANK) throw new AdminRefusal(token.problem?.message);
-      const pin = usablePin(device, token, newestPin(device));
+      const pin = usablePin(device, token);
       const soPin = await soPinFor(device, token, givenSoPin);
       const request = { serial, soPin: soPin.value, pin: pin.value };
       const { result } = await session.change((agent, options) => agent.unblock(request, options));
@@ -149,14 +144,8 @@ export function createTokenAdmin(context: Context, fleet: LiveFleet): TokenAdmin
       }
       if (result?.outcome !== PinOutcome.ACCEPTED)
         throw new AdminRefusal(`The SO PIN was not tried: ${result?.message}`);
-      await updatePins(ledger, serial, ({ soPin: provisionedWith, rejectedSoPins }) => ({
-        soPin: provisionedWith,
-        rejectedSoPins,
-        accepted: pin.id,
-        rejected: [],
-        // Overrides a report of the old rejection that the leader may still be acting on.
-        permitted: pin.id,
-      }));
+      // The permission overrides a report of the old rejection that the leader may still be acting on.
+      await updatePins(ledger, serial, (history) => ({ ...withReset(history, pin.id), permitted: pin.id }));
       await announce(device, 'TokenUnblocked', `Token ${serial} was unblocked.`);
       await untilTried(token);
     },

@@ -1,9 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import { PinOutcome, PinTries, TokenState } from '@hsm/protocol/agent';
-import { agentFailure } from '@hsm/protocol/errors';
+
 import { backoffMs } from '@hsm/runtime/pause';
 import type { RunResult } from '@hsm/runtime/queue';
 import type { OperatorContext } from '../context.ts';
+import { wasDeclined } from '../fleet/agent-link.ts';
 import { recordOf, updatePins } from '../fleet/ledger.ts';
 import type { LiveDevice } from '../fleet/live-device.ts';
 import type { LiveFleet } from '../fleet/live-fleet.ts';
@@ -18,12 +19,9 @@ import {
   type PinHistory,
 } from './pin-history.ts';
 import type { Pin } from './pin.ts';
-import { provisionToken } from './provision.ts';
+import { finishProvisioning, provisionToken } from './provision.ts';
 
 type Context = Pick<OperatorContext, 'kube' | 'log' | 'events'>;
-
-/** The agent declined before anything reached the token. */
-const wasDeclined = (error: unknown) => ['absent', 'notReady', 'invalid'].includes(agentFailure(error).kind);
 
 /** Carries out each token's next step. The leader runs it, never twice at once for one token. */
 export class TokenKeeper {
@@ -79,6 +77,9 @@ export class TokenKeeper {
       case 'provision':
         await provisionToken(this.#context, this.#fleet, device, placement, step.pin);
         return true;
+      case 'finishProvisioning':
+        await finishProvisioning(this.#context, this.#fleet, device, placement, step.pin);
+        return true;
       default:
         return false;
     }
@@ -118,11 +119,15 @@ export class TokenKeeper {
     if (result?.outcome === PinOutcome.REJECTED) {
       return this.#record(placement, (history) => withRejection(history, pin.id));
     }
-    if (onlyIfTriesFull && device.token(serial)?.status?.pinTries !== PinTries.FULL) {
+    const now = device.token(serial)?.status;
+    if (onlyIfTriesFull && now?.pinTries !== PinTries.FULL) {
       return this.#record(placement, (history) => ({ ...history, attempt: { pin: pin.id, spent: true } }));
     }
-    await undo();
-    throw new Error(`The PIN was not tried: ${result?.message}`);
+    // Unless the token's state had moved on, the objection is to the PIN itself and would only be repeated.
+    const hasMovedOn = now?.state === TokenState.READY || now?.pinTries !== status.pinTries;
+    if (hasMovedOn) return undo();
+    const declined = { pin: pin.id, message: result?.message ?? '' };
+    await this.#record(placement, (history) => ({ ...history, attempt: before.attempt, declined }));
   }
 
   async #change(device: LiveDevice, placement: Placement, pin: Pin): Promise<void> {

@@ -131,7 +131,7 @@ const accessRule = z
 
 const spec = z.object({
   deviceType: z
-    .enum(['PicoHSM', 'SmartCard-HSM', 'SmartCardHSM', 'Generic'])
+    .enum(['PicoHSM', 'pico-hsm', 'SmartCard-HSM', 'SmartCardHSM', 'Generic'])
     .describe(
       'The kind of token, as kubectl shows it. It selects nothing: the agent asks each token what it is.',
     ),

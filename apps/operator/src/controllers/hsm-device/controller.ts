@@ -50,7 +50,10 @@ export async function runHsmDeviceController(
         await fleet.ledger.update((state) => reviewTrust(state, fleet.devices(), Date.now()));
     }),
     tokens: queue('token', (serial) => keeper.tend(serial)),
-    rotations: queue('pin-rotation', (key) => advanceRotation(kube, fleet, key)),
+    rotations: queue('pin-rotation', async (key) => {
+      await fleet.pins.journal.restore();
+      await advanceRotation(kube, fleet, key);
+    }),
     statuses: queue('hsmdevice', (key) => writer.write(key)),
   };
 

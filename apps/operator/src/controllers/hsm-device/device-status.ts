@@ -1,7 +1,7 @@
 import type { HSMDevice } from '@hsm/api/resources/hsm-device';
 import { statusFor, type Condition, type Outcome } from '@hsm/runtime/status';
 import type { LiveDevice } from '../../fleet/live-device.ts';
-import { stateOf } from '../../fleet/problem.ts';
+import { isFleeting, stateOf } from '../../fleet/problem.ts';
 import { describeSource } from '../../pins/pin.ts';
 
 type Finding = Pick<Condition, 'reason' | 'message'> | undefined;
@@ -41,13 +41,14 @@ export function deviceStatus(resource: HSMDevice, device: LiveDevice): HSMDevice
 function degradation(device: LiveDevice): Finding {
   const { agents, duplicates } = device.facts;
   const [first] = [
+    ...(device.recordProblem ? [device.recordProblem] : []),
     ...device.tokens.filter(({ trust }) => trust !== 'forgotten').flatMap(({ problem }) => problem ?? []),
     ...agents.flatMap((agent) => device.faultsOn(agent)),
     ...duplicates.map(({ node, status }) => ({
       reason: 'DuplicateSerial',
       message: `A second token with serial ${status.serial}, on node ${node}, is not used. Each needs its own.`,
     })),
-  ].filter(({ reason }) => reason !== 'Opening');
+  ].filter(({ reason }) => !isFleeting(reason));
   return first;
 }
 
@@ -55,14 +56,14 @@ function degradation(device: LiveDevice): Finding {
 function pinOutOfStep(device: LiveDevice): Finding {
   const { source, current, problem, rotation } = device.facts.pins;
   if (problem || !source || !current) return device.problem ? undefined : problem;
-  if (rotation?.published && rotation.target.id !== current.id) {
-    const message = `The PIN was rotated, but ${describeSource(source)} holds another. Put the new PIN there, and in whatever writes that Secret.`;
-    return { reason: 'PinSecretOutdated', message };
-  }
   if (rotation) {
     const behind = approvedTokens(device).filter(
       ({ record }) => record?.pins.accepted !== rotation.target.id,
     );
+    if (rotation.target.id !== current.id && (rotation.published || behind.length === 0)) {
+      const message = `The tokens' PIN is not the one in ${describeSource(source)}. Put it there, and in whatever writes that Secret.`;
+      return { reason: 'PinSecretOutdated', message };
+    }
     const notes = behind.map(({ serial, record }) => {
       const failure = record?.pins.changeFailed;
       return failure?.pin === rotation.target.id

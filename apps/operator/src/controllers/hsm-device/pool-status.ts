@@ -7,13 +7,14 @@ import { statusFor, timestamp } from '@hsm/runtime/status';
 import type { Agent } from '../../fleet/agents.ts';
 import type { Token } from '../../fleet/fleet.ts';
 import type { LiveDevice } from '../../fleet/live-device.ts';
+import { isFleeting } from '../../fleet/problem.ts';
 import type { MirrorReport } from '../../vault/vault.ts';
 import { deviceOutcome } from './device-status.ts';
 
 type PoolStatus = HSMPool['status'];
 
 const TRUST = { approved: 'Approved', waiting: 'Waiting', forgotten: 'Forgotten' } as const;
-const PIN_TRIES = {
+export const PIN_TRIES = {
   [PinTries.UNSPECIFIED]: undefined,
   [PinTries.FULL]: 'Full',
   [PinTries.LOW]: 'Low',
@@ -86,12 +87,12 @@ export function poolStatus(
 }
 
 /** What a replug or a restart looks like, and so what the grace period covers. */
-const PASSING = ['TokenAbsent', 'AgentUnreachable', 'Opening'];
+const PASSING = ['TokenAbsent', 'AgentUnreachable', 'Discovering', 'Opening'];
 
 function phaseOf(device: LiveDevice, isAnyMissing: boolean): PoolStatus['phase'] {
   const { problem, tokens } = device;
   if (!problem) return isAnyMissing ? 'Partial' : 'Ready';
-  if (problem.reason === 'Discovering' || problem.reason === 'Opening') return 'Aggregating';
+  if (isFleeting(problem.reason)) return 'Aggregating';
   return tokens.length === 0 && deviceOutcome(device).state === 'waiting' ? 'Pending' : 'Error';
 }
 
@@ -132,6 +133,11 @@ function describeRoom({ usedObjects, usedBytes, totalObjects, totalBytes }: Room
   };
 }
 
+export function roleOf(serial: string, { policy, primary }: MirrorReport): NonNullable<PoolToken['role']> {
+  if (serial === primary) return 'Primary';
+  return policy === 'ReadOnly' ? 'ReadOnly' : 'Standby';
+}
+
 function describeRole(
   { serial, trust, available }: Token,
   report: MirrorReport,
@@ -144,7 +150,7 @@ function describeRole(
   ).length;
   const follows = policy !== 'None' && serial !== primary;
   return {
-    role: serial === primary ? 'Primary' : policy === 'ReadOnly' ? 'ReadOnly' : 'Standby',
+    role: roleOf(serial, report),
     mirroredFrom: follows ? primary : undefined,
     lastSyncTime: follows && available && differingPaths === 0 ? lastSyncTime : undefined,
     differingPaths,
@@ -188,7 +194,7 @@ export function tokenNotices(old: PoolStatus, current: PoolStatus): Notice[] {
   return (current.aggregatedDevices ?? []).flatMap(
     ({ serialNumber, nodeName, health, message }): Notice[] => {
       const before = old.aggregatedDevices?.find((token) => token.serialNumber === serialNumber);
-      if (!health || health === before?.health || health === 'Opening') return [];
+      if (!health || health === before?.health || isFleeting(health)) return [];
       return message
         ? [{ type: 'Warning', reason: health, message }]
         : [

@@ -8,13 +8,11 @@ import { readyCondition, saveStatus, statusFor } from '@hsm/runtime/status';
 import type { OperatorContext } from '../../context.ts';
 import type { LiveDevice } from '../../fleet/live-device.ts';
 import type { LiveFleet } from '../../fleet/live-fleet.ts';
-import { stateOf, type Problem } from '../../fleet/problem.ts';
+import { isFleeting, stateOf, type Problem } from '../../fleet/problem.ts';
 import type { Vault } from '../../vault/vault.ts';
 import { deviceStatus } from './device-status.ts';
+import { logLevelFor, START_UP_MS } from './log-level.ts';
 import { poolStatus, tokenNotices } from './pool-status.ts';
-
-/** Agents and tokens take a while to come up, so until then their absence is no fault. */
-const START_UP_SECONDS = 120;
 
 /** Writes the status of an HSMDevice, and its HSMPool. */
 export class StatusWriter {
@@ -62,8 +60,7 @@ export class StatusWriter {
     if (!saved) return;
     this.#fleet.resources.remember(saved);
     const [before, ready] = [readyCondition(resource), readyCondition(saved)];
-    if (!ready || ready.reason === before?.reason || ['Discovering', 'Opening'].includes(ready.reason))
-      return;
+    if (!ready || ready.reason === before?.reason || isFleeting(ready.reason)) return;
     const isStalled = status.conditions?.some(({ type }) => type === 'Stalled');
     const type = isStalled || before?.status === 'True' ? 'Warning' : 'Normal';
     await events.record(saved, { type, reason: ready.reason, message: ready.message });
@@ -72,17 +69,15 @@ export class StatusWriter {
   /** Returns how soon the same problem will deserve a graver line. */
   #log(device: LiveDevice): number {
     const { key, problem } = device;
-    const startUpLeftMs = (START_UP_SECONDS - process.uptime()) * 1000;
-    const isPassing = problem?.reason === 'Opening' || problem?.reason === 'Discovering';
-    const isEarly = problem && stateOf(problem) === 'waiting' && startUpLeftMs > 0;
-    const level = !problem || isPassing || isEarly ? 'info' : 'error';
+    const uptimeMs = performance.now();
+    const level = logLevelFor(problem, uptimeMs);
     const line = `${level} ${problem?.reason}`;
     if (this.#logged.get(device) !== line) {
       this.#logged.set(device, line);
       const message = problem ? 'No token is available' : 'A token is available';
       this.#context.log[level](message, { device: key, reason: problem?.reason, detail: problem?.message });
     }
-    return isEarly ? startUpLeftMs : Infinity;
+    return problem && uptimeMs < START_UP_MS ? START_UP_MS - uptimeMs : Infinity;
   }
 
   /** Resolves with the time until an absent token's grace period ends. */
