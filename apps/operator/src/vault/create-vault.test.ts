@@ -153,6 +153,18 @@ describe('read', () => {
     });
   });
 
+  test("a person can read one token's copy although it is not served", async () => {
+    const vault = vaultOf(
+      device([token('a', NEW, AWAY), token('b', OLD, { read: answering(() => 'old') })]),
+      [NEW],
+    );
+    expect(await vault.readCopy(KEY, PATH, 'b')).toMatchObject({ secret: { data: dataOf('old') } });
+    expect(await vault.readCopy(KEY, PATH, 'a')).toMatchObject({ kind: 'unavailable' });
+    expect(await vault.readCopy(KEY, PATH, 'z')).toMatchObject({
+      message: expect.stringContaining('no token z'),
+    });
+  });
+
   test('data that is ahead of the index is served under its own version', async () => {
     const index = new Map([[PATH, plain('old')]]);
     const read = answering(() => {

@@ -96,6 +96,10 @@ export function createVault({ fleet, log, pki, delivered }: VaultOptions): Vault
   return {
     locate: (key, path) => withDevice(key, (device) => locate(view(device, path))),
     read: async (key, path) => withDevice(key, (device) => read(() => view(device, path), values, until)),
+    readCopy: async (key, path, serial) =>
+      withDevice(key, (device) =>
+        read(() => viewOf(narrowedTo(device, serial), path, () => []), values, until),
+      ),
     readPrevious: async (key, path) => withDevice(key, (device) => readPrevious(view(device, path), values)),
 
     paths(key) {
@@ -149,6 +153,20 @@ export function createVault({ fleet, log, pki, delivered }: VaultOptions): Vault
 
     onChange: (listener) => void listeners.push(listener),
     lead: (signal) => mirror.run(signal),
+  };
+}
+
+/** The device as if it had no other token. */
+function narrowedTo({ key, resource, gracePeriodMs, tokens }: Device, serial: string): Device {
+  const only = tokens.filter((token) => token.serial === serial);
+  const unknown = { reason: 'TokenAbsent', message: `HSMDevice ${key} has no token ${serial}` };
+  return {
+    key,
+    resource,
+    gracePeriodMs,
+    settled: true,
+    tokens: only,
+    problem: only[0] ? only[0].problem : unknown,
   };
 }
 

@@ -95,6 +95,8 @@ export interface Vault {
   locate(device: string, path: string): Lookup<SecretInfo>;
   /** Reads are batched, and many readers of one version share one read. */
   read(device: string, path: string): Promise<Lookup<StoredSecret>>;
+  /** One token's copy, even if it is stale, a conflict's loser or held back: for a person who must choose. */
+  readCopy(device: string, path: string, token: string): Promise<Lookup<StoredSecret>>;
   readPrevious(device: string, path: string): Promise<Lookup<StoredSecret>>;
   /** Every path that any token is known to have an entry for, sorted; `locate` says what each is. */
   paths(device: string): readonly string[];
