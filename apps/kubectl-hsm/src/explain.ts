@@ -33,7 +33,8 @@ const NEXT_STEP: Partial<Record<ErrorCode, string>> = {
 export function explain(error: unknown): Failure {
   if (error instanceof Failure) return error;
   if (error instanceof ApiError) {
-    const message = [error.message, NEXT_STEP[error.code]].filter(Boolean).join('\n');
+    const nextStep = error.message.includes('kubectl hsm') ? undefined : NEXT_STEP[error.code];
+    const message = [error.message, nextStep].filter(Boolean).join('\n');
     return new Failure(KIND_BY_STATUS[error.status] ?? 'failed', message);
   }
   if (error instanceof ApiUnreachable) {

@@ -103,7 +103,7 @@ async function fromFile(spec: string, sources: ValueSources): Promise<Iterable<P
   if (file !== undefined) return [await wholeFile(checkedKey(name, '--from-file'), file, sources)];
   if (name === STDIN) throw new Failure('usage', 'Name the key: --from-file KEY=-');
   const format = formatOf(name);
-  if (format) return parsedFile(format, name);
+  if (format) return parsedFile(format, name, '\nTo store it whole, as one value, use --from-file KEY=FILE.');
   const key = checkedKey(basename(name, extname(name)), '--from-file');
   const pair = await wholeFile(key, name, sources);
   note(`All of ${name} goes under the key "${key}". To choose the key, use --from-file KEY=FILE.`);
@@ -129,7 +129,7 @@ async function wholeFile(key: string, file: string, { trimNewline }: ValueSource
   return [key, bytes];
 }
 
-async function parsedFile(format: FileFormat, file: string): Promise<Iterable<Pair>> {
+async function parsedFile(format: FileFormat, file: string, hint = ''): Promise<Iterable<Pair>> {
   try {
     const values = parseValues(format, await readInput(file, MAX_REQUEST_BYTES));
     for (const [key, value] of format === 'env' ? values : []) {
@@ -138,8 +138,7 @@ async function parsedFile(format: FileFormat, file: string): Promise<Iterable<Pa
     return values;
   } catch (error) {
     if (!(error instanceof FileError)) throw error;
-    const whole = 'To store a whole file as one value, use --from-file KEY=FILE.';
-    throw new Failure('usage', `Cannot read ${sourceName(file)}: ${error.message}.\n${whole}`);
+    throw new Failure('usage', `Cannot read ${sourceName(file)}: ${error.message}.${hint}`);
   }
 }
 

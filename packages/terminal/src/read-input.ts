@@ -1,5 +1,6 @@
 import { createReadStream } from 'node:fs';
 import { Failure } from './failure.ts';
+import { exactText } from './printable.ts';
 
 export const STDIN = '-';
 
@@ -45,7 +46,9 @@ export async function readInput(file: string, limit: number, name = sourceName(f
 
 /** The text of a file of keys. Messages name the flag, since people pass the key itself by mistake. */
 export async function readKeyFile(file: string, flag: string): Promise<string> {
-  return new TextDecoder().decode(await readInput(file, MAX_KEY_FILE_BYTES, `the file given to ${flag}`));
+  const text = exactText(await readInput(file, MAX_KEY_FILE_BYTES, `the file given to ${flag}`));
+  if (text === undefined) throw new Failure('usage', `The file given to ${flag} is not UTF-8 text.`);
+  return text.replace(/^\uFEFF/, '');
 }
 
 /** A PIN or passphrase: a file's only line. */
@@ -53,6 +56,13 @@ export async function readLineFile(file: string, flag: string): Promise<string> 
   const [line = '', ...rest] = (await readKeyFile(file, flag)).split(/\r\n?|\n/);
   if (line === '' || rest.some((other) => other.trim() !== '')) {
     throw new Failure('usage', `The file given to ${flag} must hold exactly one line.`);
+  }
+  // An unseen space would spend a PIN try, or lock a backup with a passphrase that nobody knows.
+  if (line !== line.trim()) {
+    throw new Failure(
+      'usage',
+      `The line in the file given to ${flag} starts or ends with a space. Remove it or, if it belongs there, type it at the prompt.`,
+    );
   }
   return line;
 }

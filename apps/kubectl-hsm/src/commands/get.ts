@@ -65,6 +65,6 @@ function describe(secret: SecretDetails): void {
       'Used by': users.join(', ') || 'nothing',
     }),
   );
-  if (secret.problem) warn(secret.problem);
   if (secret.conflict) warn('tokens were changed apart. See kubectl hsm mirror status.');
+  if (secret.problem) throw new Failure('unavailable', secret.problem);
 }

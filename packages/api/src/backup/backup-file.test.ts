@@ -55,9 +55,9 @@ test('the stock age tool opens what we write', async () => {
   expect(json.toString()).toBe(formatBackup(backup));
 });
 
-test('opens what the stock age tool armours, after a trip through Windows', async () => {
+test('opens what the stock age tool armours, after a trip through Windows mail', async () => {
   const armoured = stockAge(formatBackup(backup), '--armor', '--recipient', recipient).toString();
-  const file = Buffer.from(`\uFEFF${armoured.replaceAll('\n', '\r\n')}`);
+  const file = Buffer.from(`\uFEFF${armoured.replaceAll('\n', ' \r\n')}`);
   expect(await decryptBackup(file, { identities })).toEqual(backup);
 });
 

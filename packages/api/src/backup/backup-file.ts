@@ -6,10 +6,14 @@ export type BackupKey = { readonly identities: readonly string[] } | { readonly 
 
 /** The keys in an age recipients file or identity file: one a line, with `#` comments. */
 export function ageKeysIn(text: string): string[] {
+  return contentLines(text).filter((line) => !line.startsWith('#'));
+}
+
+function contentLines(text: string): string[] {
   return text
     .split(/[\r\n]/)
     .map((line) => line.trim())
-    .filter((line) => line !== '' && !line.startsWith('#'));
+    .filter(Boolean);
 }
 
 /** Checks the lock at once, so that a mistyped recipient is caught before any secret is read. */
@@ -68,7 +72,8 @@ function binaryForm(file: Uint8Array): Uint8Array {
     throw new BackupError('This is not an age-encrypted file.');
   }
   try {
-    return armor.decode(new TextDecoder().decode(file));
+    // Mail and editors pad lines, and the library allows no padding.
+    return armor.decode(contentLines(new TextDecoder().decode(file)).join('\n'));
   } catch {
     throw new BackupError(DAMAGED);
   }

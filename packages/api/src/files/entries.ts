@@ -22,8 +22,10 @@ export function readEntries(
   scan: (text: string) => Iterable<Entry>,
 ): Map<string, string> {
   if (content.length > MAX_REQUEST_BYTES) throw new FileError('the file is larger than 8 MiB');
+  const text = toText(content).replaceAll(/\r\n?/g, '\n');
+  if (text.startsWith('```')) throw new FileError('remove the Markdown fence around the text', 1);
   const entries = new Map<string, Entry>();
-  for (const entry of scan(toText(content).replaceAll(/\r\n?/g, '\n'))) {
+  for (const entry of scan(text)) {
     const { line, key, value } = entry;
     const problem = kubernetesKeyProblem(key);
     if (problem) throw new FileError(problem, line);

@@ -111,6 +111,8 @@ describe('an error gives the line and never its text', () => {
     ['yaml', 'A: pass #hunter2\nB: 1', 'line 1: "#" could'],
     ['yaml', `A: "${PEM.replaceAll('\n', '\n  ')}"`, 'line 1: YAML would join'],
     ['yaml', 'A: 1\n---\nB: hunter2', 'line 3: a second document'],
+    ['yaml', 'A: 1\nB:\u00A0hunter2\nC: 1', 'line 2: this line holds a no-break space'],
+    ['yaml', '```yaml\nA: hunter2\n```', 'line 1: remove the Markdown fence'],
     ['yaml', 'A=hunter2', 'line 1: expected "key: value"'],
   ])('%s %j', (format, text, message) => {
     expect(refusal(format, text)).toContain(message);

@@ -13,10 +13,14 @@ function* scanYaml(text: string): Generator<Entry> {
   // The library's own messages quote the source.
   const [fault] = documents.flatMap((document) => document.errors);
   if (fault) {
+    const line = lineAt(fault.pos[0]);
+    if (text.split('\n')[line - 1]?.includes('\u00A0')) {
+      throw new FileError('this line holds a no-break space; type an ordinary space instead', line);
+    }
     const cause = fault.code.toLowerCase().replaceAll('_', ' ');
     throw new FileError(
       `not valid YAML (${cause}); check the indentation, and quote values that hold punctuation`,
-      lineAt(fault.pos[0]),
+      line,
     );
   }
   const [mapping, second] = documents
