@@ -1,6 +1,7 @@
 import type { DeviceOverview, TokenOverview } from '@hsm/api/rest/device-schemas';
 import type { SecretCopy } from '@hsm/api/rest/secret-schemas';
-import { PinTries, TokenState } from '@hsm/protocol/agent';
+import { TokenState } from '@hsm/protocol/agent';
+import { PIN_TRIES, roleOf } from '../controllers/hsm-device/pool-status.ts';
 import type { Device, Token } from '../fleet/fleet.ts';
 import type { Copy, MirrorReport, Vault } from '../vault/vault.ts';
 import type { Scope } from './auth/permissions.ts';
@@ -13,13 +14,6 @@ const STATES: Partial<Record<TokenState, TokenOverview['state']>> = {
   [TokenState.PIN_REJECTED]: 'PinRejected',
   [TokenState.LOCKED]: 'Locked',
   [TokenState.BLANK]: 'Blank',
-};
-
-const PIN_TRIES: Partial<Record<PinTries, TokenOverview['pinTries']>> = {
-  [PinTries.FULL]: 'Full',
-  [PinTries.LOW]: 'Low',
-  [PinTries.FINAL]: 'Final',
-  [PinTries.NONE]: 'None',
 };
 
 export function showDevice(vault: Vault, device: Device, listable: Scope): DeviceOverview {
@@ -60,17 +54,16 @@ export function gapsIn(device: Device): string[] {
     });
 }
 
-function showToken(token: Token, { policy, primary }: MirrorReport): TokenOverview {
+function showToken(token: Token, report: MirrorReport): TokenOverview {
   const { serial, node, trust, available, status, index } = token;
   const store = status?.store;
-  const follower = policy === 'ReadOnly' ? 'ReadOnly' : 'Standby';
   return {
     serial,
     node,
     trust,
     available,
     state: status ? (STATES[status.state] ?? 'Faulty') : 'Absent',
-    role: available ? (serial === primary ? 'Primary' : follower) : undefined,
+    role: available ? roleOf(serial, report) : undefined,
     message: token.problem?.message ?? '',
     pinTries: (status && PIN_TRIES[status.pinTries]) ?? 'Unknown',
     label: status?.label ?? '',
