@@ -50,11 +50,11 @@ export function chooseDevice(
   );
 }
 
-export function staleVerdict(path: string): Verdict {
+export function staleVerdict(path: string, token = 'SERIAL'): Verdict {
   return verdict(
     'DeviceStale',
     `Only an older copy of ${path} is in reach. Plug in the token with the newer one, ` +
-      `or accept this one with: kubectl hsm mirror resolve ${path} --keep SERIAL`,
+      `or accept this one with: kubectl hsm mirror resolve ${path} --keep ${token}`,
   );
 }
 
@@ -64,7 +64,7 @@ export function verdictOnMiss(
   path: string,
   lookup: Exclude<Lookup<unknown>, { kind: 'found' }>,
 ): Verdict {
-  if (lookup.kind === 'stale') return staleVerdict(path);
+  if (lookup.kind === 'stale') return verdict('DeviceStale', lookup.message);
   if (lookup.kind === 'unreadable') return verdict('SecretUnreadable', lookup.message);
   if (lookup.kind === 'unavailable') return verdict('DeviceUnavailable', lookup.message);
   if (!device.settled) return notEveryTokenAnswered(device);

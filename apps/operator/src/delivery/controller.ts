@@ -28,6 +28,8 @@ export interface Report<T extends Resource> {
   readonly conditions?: readonly ExtraCondition[];
   /** What was changed. With none, a change of the Ready condition is the event. */
   readonly notices?: readonly Notice[];
+  /** The verdict is an ordinary step on the way to Ready, and worth no event. */
+  readonly isRoutine?: boolean;
   readonly next?: RunResult;
 }
 
@@ -122,7 +124,7 @@ export class Controller<T extends Resource> {
     const isGood = state === 'converged';
     const isTransition = readyCondition(resource)?.reason !== reason;
     const all = [...notices];
-    if (isTransition && (!isGood || notices.length === 0)) {
+    if (isTransition && !report.isRoutine && (!isGood || notices.length === 0)) {
       all.push({ type: isGood || reason === 'Suspended' ? 'Normal' : 'Warning', reason, message });
     }
     for (const notice of all) this.#log(resource, notice);

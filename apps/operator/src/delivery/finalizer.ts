@@ -17,7 +17,8 @@ export async function setFinalizer<T extends KubeObject>(
 ): Promise<void> {
   const latest = cache.get(keyOf(resource.metadata));
   if (latest?.metadata.uid !== resource.metadata.uid || hasFinalizer(latest) === wanted) return;
-  const { resourceVersion, finalizers = [] } = latest.metadata;
+  const { resourceVersion, finalizers = [], deletionTimestamp } = latest.metadata;
+  if (wanted && deletionTimestamp) return;
   const metadata = {
     resourceVersion,
     finalizers: wanted ? [...finalizers, FINALIZER] : finalizers.filter((name) => name !== FINALIZER),

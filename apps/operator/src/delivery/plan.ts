@@ -1,9 +1,9 @@
 import { isUtf8 } from 'node:buffer';
-import { isDeepStrictEqual } from 'node:util';
 import { hasChanges, type KeyDiff } from '@hsm/api/backup/diff-keys';
 import type { HSMSecret } from '@hsm/api/resources/hsm-secret';
 import { FORBIDDEN_SECRET_TYPES } from '@hsm/api/resources/hsm-secret-spec';
 import type { Draft, ObjectRef } from '@hsm/runtime/kube/kind';
+import { markings, metadataPatch, ownerReferences } from './metadata.ts';
 import {
   isLabelledFor,
   isOurConfigMap,
@@ -12,12 +12,10 @@ import {
   objectionToOwning,
   objectionToSharing,
   otherController,
-  refersTo,
   type Rivals,
   type Share,
 } from './ownership.ts';
 import {
-  CLAIMS_ANNOTATION,
   claimsOn,
   digestsOf,
   MANAGED_BY,
@@ -45,9 +43,6 @@ export type Write = { readonly kind: TargetKind; readonly ref: ObjectRef; readon
   | { readonly action: 'delete'; readonly live: Target }
 );
 
-type Strings = Readonly<Record<string, string>>;
-type OwnerReferences = NonNullable<Target['metadata']['ownerReferences']>;
-
 const NO_KEYS: KeyDiff = { added: [], changed: [], removed: [] };
 
 /** The write that brings `live` to what is desired, why there may be none, or nothing if it is there already. */
@@ -57,36 +52,30 @@ export function planWrite(
   live: Target | undefined,
   rivals: Rivals,
 ): Write | Verdict | undefined {
-  const { kind, name, whole } = desired;
+  const { kind, name, whole, annotations } = desired;
   const refusal = refusalToWrite(owner, desired, live, rivals);
   if (refusal) return refusal;
 
   const isCreatedByUs = whole !== undefined || !live || isOurConfigMap(owner, live);
   const labels = isCreatedByUs ? { ...desired.labels, [MANAGED_BY.label]: MANAGED_BY.value } : desired.labels;
   const previous = claimsOn(live).get(owner.metadata.name);
-  const metadataWith = (origin: Desired['origin']) => ({
-    ...markings(
-      owner,
-      live,
-      rivals,
-      { labels, annotations: desired.annotations },
-      {
-        keys: whole ? undefined : [...desired.data.keys()].toSorted(),
-        labels: namesOf(labels),
-        annotations: namesOf(desired.annotations),
-        immutable: whole?.immutable || undefined,
-        source: origin?.source,
-        version: origin?.version,
-      },
-    ),
-    ownerReferences: ownerReferences(
-      owner,
-      live,
-      isCreatedByUs && owner.spec.deletionPolicy === 'Delete',
-      kind,
-    ),
-  });
   const keys = diffData(desired, live, previous);
+  // Garbage collection would take the keys of others along with ours.
+  const holdsOnlyOurs = live?.digests
+    .keys()
+    .every((key) => desired.data.has(key) || keys.removed.includes(key));
+  const isOwned =
+    isCreatedByUs && owner.spec.deletionPolicy === 'Delete' && (!!whole || holdsOnlyOurs !== false);
+  const claim = {
+    keys: whole ? undefined : [...desired.data.keys()].toSorted(),
+    labels: namesOf(labels),
+    annotations: namesOf(annotations),
+    immutable: whole?.immutable || undefined,
+  };
+  const metadataWith = ({ source, version }: Desired['origin'] = {}) => ({
+    ...markings(owner, live, rivals, { labels, annotations }, { ...claim, source, version }),
+    ownerReferences: ownerReferences(owner, live, isOwned, kind),
+  });
   const ref = { namespace: owner.metadata.namespace, name };
   const write = { kind, ref, keys };
   const draft = () => ({
@@ -153,7 +142,9 @@ export function planRemoval(owner: HSMSecret, live: Target, rivals: Rivals): Wri
   const write = { kind: live.kind, ref: live.metadata, live };
   if (live.metadata.deletionTimestamp) return undefined;
   if (!claim?.keys) {
-    const isOurs = claim !== undefined || isOwnedBy(owner, live) || isLabelledFor(owner, live);
+    const isInherited =
+      owner.spec.creationPolicy !== 'Merge' && claimsOn(live).size === 0 && isLabelledFor(owner, live);
+    const isOurs = claim !== undefined || isOwnedBy(owner, live) || isInherited;
     if (live.kind !== 'Secret' || !isOurs || rivals.size > 0 || otherController(owner, live))
       return undefined;
     return { ...write, action: 'delete', keys: { ...NO_KEYS, removed: [...live.digests.keys()] } };
@@ -177,7 +168,7 @@ export function planDisowning(owner: HSMSecret, live: Target): Write | undefined
   return { action: 'patch', kind: live.kind, ref: live.metadata, live, keys: NO_KEYS, patch };
 }
 
-function namesOf(values: Strings): string[] | undefined {
+function namesOf(values: object): string[] | undefined {
   const names = Object.keys(values).toSorted();
   return names.length > 0 ? names : undefined;
 }
@@ -192,70 +183,6 @@ function diffData(desired: Desired, live: Target | undefined, previous: Claim | 
     changed: keys.filter((key) => live.digests.has(key) && live.digests.get(key) !== digests.get(key)),
     removed: ours.filter((key) => live.digests.has(key) && !digests.has(key)),
   };
-}
-
-/** The object's labels and annotations, with those that `owner` set before replaced by the wanted ones. */
-function markings(
-  owner: HSMSecret,
-  live: Target | undefined,
-  rivals: Rivals,
-  wanted: { labels: Strings; annotations: Strings },
-  claim: Claim | undefined,
-): { labels: Strings; annotations: Strings } {
-  const previous = claimsOn(live).get(owner.metadata.name);
-  const merged = (field: 'labels' | 'annotations') => {
-    const isOnlyOurs = (name: string) =>
-      previous?.[field]?.includes(name) && !rivals.values().some((rival) => rival[field]?.includes(name));
-    const kept = Object.entries(live?.metadata[field] ?? {}).filter(
-      ([name]) => name !== CLAIMS_ANNOTATION && !isOnlyOurs(name),
-    );
-    return { ...Object.fromEntries(kept), ...wanted[field] };
-  };
-  const claims = [...rivals, ...(claim ? [[owner.metadata.name, claim] as const] : [])];
-  const record = JSON.stringify(Object.fromEntries(claims.toSorted(([a], [b]) => (a < b ? -1 : 1))));
-  return {
-    labels: merged('labels'),
-    annotations: { ...merged('annotations'), ...(claims.length > 0 && { [CLAIMS_ANNOTATION]: record }) },
-  };
-}
-
-function ownerReferences(
-  owner: HSMSecret,
-  live: Target | undefined,
-  isOwned: boolean,
-  kind: TargetKind,
-): OwnerReferences {
-  const existing = live?.metadata.ownerReferences ?? [];
-  const others = existing.filter((reference) => !refersTo(owner)(reference));
-  if (!isOwned) return others;
-  const { name, uid } = owner.metadata;
-  // Several resources can own one ConfigMap, and only one could be its controller.
-  const controller = kind === 'Secret' || undefined;
-  if (existing.some((reference) => reference.uid === uid && (reference.controller || !controller))) {
-    return existing;
-  }
-  return [...others, { apiVersion: owner.apiVersion, kind: owner.kind, name, uid, controller }];
-}
-
-function metadataPatch(
-  { metadata }: Target,
-  wanted: { labels: Strings; annotations: Strings; ownerReferences: OwnerReferences },
-): object | undefined {
-  const difference = (field: 'labels' | 'annotations') => {
-    const [before, after] = [metadata[field] ?? {}, wanted[field]];
-    const entries = [
-      ...Object.entries(after).filter(([name, value]) => before[name] !== value),
-      ...Object.keys(before).flatMap((name) => (Object.hasOwn(after, name) ? [] : [[name, null] as const])),
-    ];
-    return entries.length > 0 ? Object.fromEntries<string | null>(entries) : undefined;
-  };
-  const sameOwners = isDeepStrictEqual(metadata.ownerReferences ?? [], wanted.ownerReferences);
-  const patch = {
-    labels: difference('labels'),
-    annotations: difference('annotations'),
-    ownerReferences: sameOwners ? undefined : wanted.ownerReferences,
-  };
-  return Object.values(patch).some(Boolean) ? patch : undefined;
 }
 
 function encode(kind: TargetKind, values: readonly (readonly [string, Buffer])[]) {

@@ -93,5 +93,5 @@ export function secretNameOf({
   metadata: { name: string };
   spec: { secretName?: string };
 }) {
-  return spec.secretName ?? metadata.name;
+  return spec.secretName || metadata.name;
 }

@@ -126,6 +126,7 @@ async function reconcile(
       provisionedNamespaces: [...states.keys()].filter((namespace) => states.get(namespace) === 'Ready'),
       failedNamespaces: failed.map(([namespace, reason]) => ({ namespace, reason })),
     },
+    isRoutine: failed.length > 0 && failed.every(([, state]) => state === 'Pending'),
     next: refusals.size > 0 ? 'retry' : { afterMs: durationMs(parent.spec.refreshTime) },
   };
 }

@@ -99,7 +99,7 @@ class PushReconciler implements Reconciler<HSMPushSecret> {
     const { destination } = resource.status;
     const isSamePlace = destination?.device === device.key && destination.path === path;
     if (stored && isSamePlace && isOlder(stored.version, destination.version))
-      return { verdict: staleVerdict(path) };
+      return { verdict: staleVerdict(path, stored.token) };
 
     const change = planPush(resource, path, offer, stored, stored && this.#rivalOf(resource, stored));
     const at = (version = '') => ({ destination: { device: device.key, path, version } });

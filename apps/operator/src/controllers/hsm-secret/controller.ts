@@ -1,6 +1,7 @@
 import type { HSMSecret } from '@hsm/api/resources/hsm-secret';
 import { intentChanged } from '@hsm/runtime/intent';
 import { keyOf } from '@hsm/runtime/kube/kind';
+import { readyCondition } from '@hsm/runtime/status';
 import { Controller } from '../../delivery/controller.ts';
 import { footprintOf } from '../../delivery/footprint.ts';
 import type { Services } from '../../delivery/services.ts';
@@ -25,19 +26,21 @@ export function runHsmSecretController(services: Services, signal: AbortSignal):
   for (const [kind, store] of Object.entries(stores)) {
     store.onChange((key) => controller.add(usersOf(`${kind} ${key}`)));
   }
-  // A resource that retains an object lets go of it without changing it, and another may be waiting.
-  hsmSecrets.onChange((_key, current, previous) => {
+  hsmSecrets.onChange((key, current, previous) => {
+    if (current && previous && parentNameOf(current) !== parentNameOf(previous)) controller.add([key]);
+    // A resource that retains an object lets go of it without changing it, and another may be waiting.
     const kept = current ? objectsOf(current) : [];
     const left = previous ? objectsOf(previous).filter((object) => !kept.includes(object)) : [];
     controller.add(left.flatMap(usersOf));
   });
 
-  // Children that stay in step with their parent hear of its other changes through their own spec.
+  // A parent replaces or deletes the children that a change of its spec concerns. The rest may gain or lose its grant.
   const childrenOf = hsmSecrets.index((resource) => [parentNameOf(resource) ?? []].flat());
+  const isDenied = (key: string) => readyCondition(hsmSecrets.get(key) ?? {})?.reason === 'AccessDenied';
   clusterHsmSecrets.onChange((name, current, previous) => {
-    if (intentChanged(current, previous) && (!current || current.metadata.deletionTimestamp)) {
-      controller.add(childrenOf(name));
-    }
+    if (!intentChanged(current, previous)) return;
+    const isGone = !current || current.metadata.deletionTimestamp !== undefined;
+    controller.add(childrenOf(name).filter((key) => isGone || isDenied(key)));
   });
   return controller.run(signal);
 }

@@ -1,6 +1,7 @@
 import { OPT_IN } from '@hsm/api/resources/delivery-fields';
-import { hsmSecrets, type HSMSecret } from '@hsm/api/resources/hsm-secret';
+import type { HSMSecret } from '@hsm/api/resources/hsm-secret';
 import type { Notice } from '@hsm/runtime/events';
+import { isKubeError } from '@hsm/runtime/kube/error';
 import { readyCondition } from '@hsm/runtime/status';
 import { apply, noticeOf } from '../../delivery/apply.ts';
 import { footprintOf, liveClaims, type Place } from '../../delivery/footprint.ts';
@@ -23,7 +24,12 @@ export class Outputs {
   readonly #notices: Notice[];
 
   /** Uses the cache unless `fresh`. Each write adds to `notices`. */
-  static async gather(services: Services, resource: HSMSecret, notices: Notice[], fresh: boolean) {
+  static async gather(
+    services: Services,
+    resource: HSMSecret,
+    notices: Notice[],
+    { fresh }: { fresh: boolean },
+  ) {
     const { metadata, spec, status } = resource;
     const wasInConflict = readyCondition(resource)?.reason === 'SecretConflict';
     // A new Secret is simply created. If the name is taken, that fails and the next attempt is fresh.
@@ -68,67 +74,57 @@ export class Outputs {
   }
 
   /** Takes away what the resource has put there. */
-  remove(output: Output): Promise<void> {
-    return this.write(output, output.live && planRemoval(this.#resource, output.live, this.#rivals(output)));
+  async remove(output: Output): Promise<void> {
+    try {
+      await this.write(output, output.live && planRemoval(this.#resource, output.live, this.#rivals(output)));
+    } catch (error) {
+      // A shared object's type needs the keys, or it is immutable. That will not pass, so it must block nothing.
+      if (!isKubeError(error, 422)) throw error;
+      const message = `Left keys in ${output.kind} ${output.name}: ${error.message}`;
+      this.#notices.push({ type: 'Warning', reason: 'KeysLeft', message });
+    }
   }
 
-  /** Lets every object outlast the resource. */
-  async disown(): Promise<void> {
-    for (const output of this.all)
+  /** Keeps garbage collection away from objects, so that they can outlast the resource. */
+  async disown(outputs: readonly Output[] = this.all): Promise<void> {
+    for (const output of outputs)
       await this.write(output, output.live && planDisowning(this.#resource, output.live));
   }
 
-  /**
-   * Whether our owner reference was taken off by `kubectl delete --cascade=orphan`, which we can see before
-   * we see the deletion. Putting it back would have the object collected after all.
-   */
-  async areOrphaned(): Promise<boolean> {
-    const resource = this.#resource;
-    const isDisowned = (output: Output) =>
-      output.live && this.claimOn(output) && !isOwnedBy(resource, output.live);
-    const { creationPolicy, deletionPolicy } = resource.spec;
-    const owned = this.all.filter(({ kind }) => kind === 'ConfigMap' || creationPolicy !== 'Merge');
-    if (deletionPolicy === 'Retain' || !owned.some(isDisowned)) return false;
-    const latest = await this.#services.kube.get(hsmSecrets, resource.metadata);
-    return latest?.metadata.uid !== resource.metadata.uid || latest.metadata.deletionTimestamp !== undefined;
+  /** Whether the resource wrote to an object that has since lost its owner reference, or never had one. */
+  isDisowned(output: Output): boolean {
+    return !!output.live && !!this.claimOn(output) && !isOwnedBy(this.#resource, output.live);
   }
 
-  /** Whether garbage collection would remove too little or too much when the resource goes. */
-  needCleanUp(): boolean {
-    const { spec } = this.#resource;
-    const isShared = (output: Output) => {
+  /** The ConfigMaps from which only our own keys may go, which garbage collection cannot do. */
+  sharedConfigMaps(): Output[] {
+    return this.all.filter((output) => {
       const { live, kind } = output;
       if (!live || kind === 'Secret') return false;
       const ours = this.claimOn(output)?.keys ?? [];
       return !isOwnedBy(this.#resource, live) || live.digests.keys().some((key) => !ours.includes(key));
-    };
-    return spec.deletionPolicy === 'Delete' && (spec.creationPolicy === 'Merge' || this.all.some(isShared));
+    });
   }
 
-  /** All that we have set on the objects, and all that lets us. It changes exactly when a repair is due. */
+  /** All that we have set on the objects, and the opt-in that lets us. It changes exactly when a repair is due. */
   fingerprint(): unknown {
-    return this.all
-      .map((output) => {
-        const { live } = output;
-        const claim = this.claimOn(output);
-        if (!live || !claim) return output.former ? [] : [output.name];
-        const { labels = {}, annotations = {}, ownerReferences = [], deletionTimestamp } = live.metadata;
-        return [
-          [
-            live.type,
-            claim.immutable && live.immutable,
-            deletionTimestamp,
-            claim.keys && annotations[OPT_IN.merge],
-          ],
-          ownerReferences.flatMap(({ uid, controller }) =>
-            uid === this.#resource.metadata.uid ? [controller] : [],
-          ),
-          claim.labels?.map((name) => [name, labels[name]]),
-          claim.annotations?.map((name) => [name, annotations[name]]),
-          [...claimedDigests(live, claim)].toSorted(([a], [b]) => (a < b ? -1 : 1)),
-        ];
-      })
-      .filter((facts) => facts.length > 0);
+    const factsOf = (output: Output) => {
+      const { live } = output;
+      const claim = this.claimOn(output);
+      if (!live || !claim) return null;
+      const { labels = {}, annotations = {}, ownerReferences = [], deletionTimestamp } = live.metadata;
+      return {
+        deletionTimestamp,
+        type: live.type,
+        immutable: claim.immutable && live.immutable,
+        optIn: claim.keys && annotations[OPT_IN.merge],
+        controller: ownerReferences.find(({ controller }) => controller && !claim.keys)?.uid,
+        labels: claim.labels?.map((name) => [name, labels[name]]),
+        annotations: claim.annotations?.map((name) => [name, annotations[name]]),
+        data: [...claimedDigests(live, claim)].toSorted(([a], [b]) => (a < b ? -1 : 1)),
+      };
+    };
+    return this.all.filter(({ former }) => !former).map(factsOf);
   }
 
   #rivals({ live }: Output) {

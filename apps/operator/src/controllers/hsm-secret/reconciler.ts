@@ -1,20 +1,17 @@
 import { hsmSecrets, storedPathOf, type HSMSecret } from '@hsm/api/resources/hsm-secret';
-import type { Notice } from '@hsm/runtime/events';
 import type { Informer } from '@hsm/runtime/informer';
-import { isKubeError } from '@hsm/runtime/kube/error';
 import { keyOf } from '@hsm/runtime/kube/kind';
 import { isStalePlan } from '../../delivery/apply.ts';
 import { Checksums } from '../../delivery/checksums.ts';
 import { chooseDevice } from '../../delivery/choose-device.ts';
 import { isUpToDate, type Reconciler, type Report } from '../../delivery/controller.ts';
 import { sourceName } from '../../delivery/delivered-versions.ts';
-import { hasFinalizer, setFinalizer } from '../../delivery/finalizer.ts';
-import { isOwnedBy } from '../../delivery/ownership.ts';
 import type { Services } from '../../delivery/services.ts';
 import { claimedDigests } from '../../delivery/target.ts';
 import { activeLabels } from '../../delivery/triggers.ts';
 import { isVerdict, suspended, verdictOnFault, type Verdict } from '../../delivery/verdict.ts';
 import { isGrantedByParent } from '../cluster-hsm-secret/children.ts';
+import { finalize, isBeingOrphaned, prepareForDeletion } from './clean-up.ts';
 import { Outputs } from './outputs.ts';
 import { Bursts, restartWorkloads } from './restarts.ts';
 import { Sync, verdictWithoutReading, type Pass } from './sync.ts';
@@ -55,7 +52,7 @@ export class HsmSecretReconciler implements Reconciler<HSMSecret> {
   }
 
   async reconcile(resource: HSMSecret): Promise<Report<HSMSecret> | undefined> {
-    if (resource.metadata.deletionTimestamp) return this.#finalize(resource);
+    if (resource.metadata.deletionTimestamp) return finalize(this.#services, resource);
     const services = this.#services;
     const checksums = new Checksums(services.pki.checksumKey, resource.metadata.uid);
     const status = {
@@ -75,7 +72,7 @@ export class HsmSecretReconciler implements Reconciler<HSMSecret> {
     const { resource, notices, status, checksums } = pass;
     for (let attempt = 1; ; attempt++) {
       try {
-        const outputs = await Outputs.gather(this.#services, resource, notices, attempt > 1);
+        const outputs = await Outputs.gather(this.#services, resource, notices, { fresh: attempt > 1 });
         const verdict = await this.#attempt(pass, outputs);
         const { live } = outputs.secret;
         const claim = outputs.claimOn(outputs.secret);
@@ -97,11 +94,9 @@ export class HsmSecretReconciler implements Reconciler<HSMSecret> {
     const services = this.#services;
     const { resource, status, notices } = pass;
     const { metadata, spec } = resource;
-    // These two need no token, since they decide what a deletion of the resource would destroy.
-    if (spec.deletionPolicy === 'Retain') await outputs.disown();
     const labels = activeLabels(services, metadata.namespace);
     if (!labels) return undefined;
-    if (outputs.needCleanUp()) await this.#setFinalizer(resource, true);
+    await prepareForDeletion(services, resource, outputs, { isDelivered: false });
 
     const request = {
       namespace: metadata.namespace,
@@ -121,13 +116,14 @@ export class HsmSecretReconciler implements Reconciler<HSMSecret> {
     let verdict = verdictWithoutReading(pass, outputs);
     if (verdict) status.deviceSyncStatus = resource.status.deviceSyncStatus;
     else if (isVerdict(device)) return device;
-    else if (await outputs.areOrphaned()) return undefined;
+    else if (await isBeingOrphaned(services, resource, outputs)) return undefined;
     else {
       verdict = await new Sync(pass, outputs, device, request).run();
       // While agents are still reporting, what they have said so far is no news.
       if (!device.settled && isUpToDate(resource) && notices.length === 0) return undefined;
     }
-    if (verdict.state === 'converged') await this.#setFinalizer(resource, outputs.needCleanUp());
+    if (verdict.state === 'converged')
+      await prepareForDeletion(services, resource, outputs, { isDelivered: true });
     return verdict;
   }
 
@@ -156,36 +152,5 @@ export class HsmSecretReconciler implements Reconciler<HSMSecret> {
     status.restartPending = undefined;
     this.#bursts.end(key);
     return {};
-  }
-
-  /** Does what garbage collection cannot, with no need for a token. */
-  async #finalize(resource: HSMSecret): Promise<undefined> {
-    const { events, kube } = this.#services;
-    if (!hasFinalizer(resource)) return;
-    const notices: Notice[] = [];
-    const outputs = await Outputs.gather(this.#services, resource, notices, true);
-    if (resource.spec.deletionPolicy === 'Retain' || resource.metadata.finalizers?.includes('orphan')) {
-      await outputs.disown();
-    } else {
-      for (const output of outputs.all) {
-        const claim = outputs.claimOn(output);
-        const wasOrphaned = output.live && claim && !claim.keys && !isOwnedBy(resource, output.live);
-        if (wasOrphaned) continue;
-        await outputs.remove(output).catch((error: unknown) => {
-          // Its type needs the keys, or it is immutable. That will not pass, so it must not block the deletion.
-          if (!isKubeError(error, 422)) throw error;
-          const message = `Left keys in ${output.kind} ${output.name}: ${error.message}`;
-          notices.push({ type: 'Warning', reason: 'KeysLeft', message });
-        });
-      }
-    }
-    await Promise.all(
-      notices.filter(({ type }) => type === 'Warning').map((notice) => events.record(resource, notice)),
-    );
-    await setFinalizer(kube, this.kind, this.cache, resource, false);
-  }
-
-  #setFinalizer(resource: HSMSecret, wanted: boolean): Promise<void> {
-    return setFinalizer(this.#services.kube, this.kind, this.cache, resource, wanted);
   }
 }

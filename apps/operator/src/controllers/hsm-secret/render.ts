@@ -36,7 +36,7 @@ export function render(
       ? { ...storedLabels(stored.metadata), ...spec.secretLabels, ...identifyingLabels(path) }
       : { ...spec.secretLabels },
     annotations: { ...(isWhole && storedAnnotations(stored.metadata)), ...spec.secretAnnotations },
-    whole: isWhole ? { type: spec.secretType, immutable: spec.immutable } : undefined,
+    whole: isWhole ? { type: spec.secretType || 'Opaque', immutable: spec.immutable } : undefined,
   };
 
   const configMaps: Desired[] = [];

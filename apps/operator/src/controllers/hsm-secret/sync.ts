@@ -58,8 +58,9 @@ export class Sync {
     const result = await this.#follow();
     const isCurrent = result.state === 'converged' || result.reason === 'DeviceUnavailable';
     const checksum = isCurrent ? status.hsmChecksum : undefined;
-    const previous = resource.status.deviceSyncStatus;
-    status.deviceSyncStatus = tokenStatuses(vault.copies(device.key, path), checksum, previous);
+    const copies = vault.copies(device.key, path);
+    status.deviceSyncStatus = tokenStatuses(copies, checksum, resource.status.deviceSyncStatus);
+    status.syncConflict = copies.some(({ state }) => state === 'conflicting') || undefined;
     return result;
   }
 
@@ -107,16 +108,17 @@ export class Sync {
   async #deliver(stored: StoredSecret, templateValues: TemplateValues): Promise<Verdict> {
     const { resource, status, checksums, notices } = this.#pass;
     const outputs = this.#outputs;
-    const isStale = this.#isStale({ kind: 'found', secret: stored });
+    const stale = this.#isStale({ kind: 'found', secret: stored }) && staleVerdict(stored.path, stored.token);
     const rendered = render(resource, stored, templateValues);
-    if (isVerdict(rendered)) return isStale ? staleVerdict(stored.path) : rendered;
+    if (isVerdict(rendered)) return stale || rendered;
 
-    const origin = { source: this.#source, version: (isStale && this.#floor()) || stored.version };
+    const origin = { source: this.#source, version: (stale && this.#floor()) || stored.version };
     const secret = outputs.plan({ ...rendered.secret, origin });
     const configMaps = rendered.configMaps.map((desired) => outputs.plan(desired));
     if (secret.write && isVerdict(secret.write)) return secret.write;
     const changesData = ({ write }: typeof secret) => write && !isVerdict(write) && hasChanges(write.keys);
-    if (isStale && [secret, ...configMaps].some(changesData)) return staleVerdict(stored.path);
+    // An older version that gives the same data takes nothing back.
+    if (stale && [secret, ...configMaps].some(changesData)) return stale;
 
     await outputs.write(secret.output, secret.write);
     const checksum = checksums.ofData(digestsOf(rendered.secret.data));
@@ -163,7 +165,8 @@ export class Sync {
 
   #miss(lookup: Exclude<Lookup<SecretInfo>, { kind: 'found' }>): Verdict {
     const { path } = this.#request;
-    if (this.#isStale(lookup)) return staleVerdict(path);
+    if (this.#isStale(lookup))
+      return staleVerdict(path, this.#device.tokens.find(({ available }) => available)?.serial);
     return verdictOnMiss(this.#device, path, lookup);
   }
 
@@ -186,7 +189,7 @@ export class Sync {
     return true;
   }
 
-  #recordSource({ version, token, conflict }: SecretInfo): void {
+  #recordSource({ version, token }: SecretInfo): void {
     const { resource, status } = this.#pass;
     const floor = this.#floor();
     status.source = {
@@ -197,7 +200,6 @@ export class Sync {
       keys: selectedKeys(resource.spec),
     };
     status.primaryDevice = token;
-    status.syncConflict = conflict || undefined;
   }
 
   /** The newest version of this source that the resource is known to have had. */
