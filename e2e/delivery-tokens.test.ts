@@ -1,0 +1,93 @@
+import { OPT_IN } from '@hsm/api/resources/delivery-fields';
+import { hsmPushSecrets } from '@hsm/api/resources/hsm-push-secret';
+import { hsmSecrets } from '@hsm/api/resources/hsm-secret';
+import { eventually } from '@hsm/testkit/eventually';
+import { startSandbox } from '@hsm/testkit/sandbox/sandbox';
+import { afterAll, beforeAll, expect, test } from '@jest/globals';
+import { ACCESS, createTenant, expectQuiet, planted } from './testing/tenant.ts';
+
+const [first, second] = [planted(), planted()];
+let sandbox, tenant;
+
+beforeAll(async () => {
+  sandbox = await startSandbox({ nodes: 2, device: false });
+  tenant = await createTenant(sandbox, { writer: 'true' });
+});
+afterAll(() => sandbox?.stop());
+
+const unplug = async (node, remaining) => {
+  await sandbox.nodes[node].unplug();
+  await sandbox.waitForTokens(remaining);
+};
+
+test('no device yet is information, and the resource recovers when one comes', async () => {
+  await tenant.create('db', { syncInterval: 2 });
+  await tenant.reaches('db', 'DeviceUnavailable');
+  const lines = (await sandbox.logs()).split('\n').filter((line) => line.includes('DeviceUnavailable'));
+  expect(lines.map((line) => JSON.parse(line).level)).toEqual(['info']);
+
+  await sandbox.applyDevice({ access: ACCESS });
+  await sandbox.waitForTokens();
+  await tenant.store('db', { password: first });
+  await tenant.holds('db', { password: first });
+  await eventually(async () =>
+    expect((await tenant.resource('db')).status.deviceSyncStatus).toMatchObject([
+      { status: 'InSync' },
+      { status: 'InSync' },
+    ]),
+  );
+});
+
+test('generating and a first push wait for every approved token', async () => {
+  await unplug(1, 1);
+  await tenant.create('generated', { generate: [{ key: 'password' }] });
+  await tenant.createSecret('ca', { key: first }, { annotations: { [OPT_IN.push]: 'true' } });
+  await tenant.create('ca', {}, {}, hsmPushSecrets);
+  await tenant.reaches('generated', 'DeviceUnavailable');
+  await tenant.reaches('ca', 'DeviceUnavailable', hsmPushSecrets);
+  expect((await tenant.rest.listSecrets()).count).toBe(1);
+
+  await sandbox.nodes[1].plug();
+  await tenant.reaches('generated', 'Synced');
+  await tenant.reaches('ca', 'Pushed', hsmPushSecrets);
+});
+
+test('a restart with a token away writes no status', async () => {
+  await unplug(1, 1);
+  await tenant.store('db', { password: second });
+  await tenant.holds('db', { password: second });
+  await expectQuiet(sandbox, 0);
+  const before = await tenant.resource('db');
+  expect(before.status.deviceSyncStatus).toContainEqual(
+    expect.objectContaining({ online: false, status: 'OutOfSync' }),
+  );
+
+  await sandbox.operators[0].process.restart();
+  await eventually(() => tenant.store('later', { password: first }));
+  await tenant.sync('later', { password: first });
+  await expectQuiet(sandbox, 0);
+  expect(await tenant.resource('db')).toEqual(before);
+  await sandbox.nodes[1].plug();
+  await sandbox.waitForTokens();
+});
+
+test('a Secret does not go back, even if the operator died before it could record the version', async () => {
+  const [{ process: operator }] = sandbox.operators;
+  await tenant.sync('rotated', { password: first });
+  await unplug(1, 1);
+  await expectQuiet(sandbox, 0);
+  const { status } = await tenant.resource('rotated');
+  await tenant.store('rotated', { password: second });
+  await tenant.holds('rotated', { password: second });
+  await operator.stop();
+  await sandbox.kube.patch(hsmSecrets, tenant.ref('rotated'), { status }, { subresource: 'status' });
+  await sandbox.nodes[0].unplug();
+  await sandbox.nodes[1].plug();
+  await operator.start();
+
+  expect((await tenant.reaches('rotated', 'DeviceStale')).status.syncStatus).toBe('OutOfSync');
+  expect(await tenant.data('rotated')).toEqual({ password: second });
+  await sandbox.nodes[0].plug();
+  await tenant.reaches('rotated', 'Synced');
+  expect(await tenant.data('rotated')).toEqual({ password: second });
+});
