@@ -188,3 +188,14 @@ describe('a Pico full of plain objects', () => {
     expect(card.mutatingCalls).toBe(0);
   });
 });
+
+test.each([
+  ['softhsm', 200, 111],
+  ['softhsm', 1024, 18],
+  ['generic', 1024, 562],
+])('on a %s token, %i KiB takes %i objects', async (kind, kibibytes, objects) => {
+  const { card, store } = await filled(kind, 0);
+  await store.write([put('large', { k: noise(kibibytes * 1024) })]);
+  expect(card.objects).toHaveLength(objects);
+  expect(liveSecrets(await openStore(card.clone()))).toEqual(liveSecrets(store));
+});

@@ -1,7 +1,7 @@
 import { Entry, Page, type Chunks } from '@hsm/protocol/page';
 import { Metadata, type Version } from '@hsm/protocol/secret';
 import type { Content, Revision } from '../revision.ts';
-import { CIPHER_OVERHEAD, MAX_OBJECT_BYTES, MAX_PLAINTEXT_BYTES } from './page-key.ts';
+import { CIPHER_OVERHEAD, MAX_OBJECT_BYTES } from './page-key.ts';
 import { newPageId } from './page-label.ts';
 
 const CLOCK_BYTES = 9;
@@ -63,16 +63,6 @@ export function withoutPrevious(entry: Entry): Entry {
   const result = stripped.get(entry) ?? { ...entry, previous: undefined };
   stripped.set(entry, result);
   return result;
-}
-
-export function chunkCount({ size }: Pick<Chunks, 'size'>): number {
-  return Math.ceil(size / MAX_PLAINTEXT_BYTES);
-}
-
-export function splitChunks(bytes: Buffer): Buffer[] {
-  return Array.from({ length: chunkCount({ size: bytes.length }) }, (_, index) =>
-    bytes.subarray(index * MAX_PLAINTEXT_BYTES, (index + 1) * MAX_PLAINTEXT_BYTES),
-  );
 }
 
 /** The ids of all the chunks that an entry needs. */

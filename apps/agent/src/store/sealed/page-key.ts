@@ -6,7 +6,6 @@ export const CIPHER_OVERHEAD = NONCE_BYTES + TAG_BYTES;
 
 /** Larger objects have been reported to corrupt a Pico. */
 export const MAX_OBJECT_BYTES = 1900;
-export const MAX_PLAINTEXT_BYTES = MAX_OBJECT_BYTES - CIPHER_OVERHEAD;
 
 /** Everything that follows from the token's ECDH secret. */
 export class PageKey {

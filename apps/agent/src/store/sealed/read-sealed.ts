@@ -1,7 +1,7 @@
 import type { Entry } from '@hsm/protocol/page';
 import { compareVersions } from '../revision.ts';
 import type { StoredChunk, StoredObject, StoredPage } from '../stored-object.ts';
-import { chunkCount, type Gather } from './page-codec.ts';
+import type { Gather } from './page-codec.ts';
 
 /** What the readable pages and chunks say, taken together. */
 export interface Sealed {
@@ -39,7 +39,6 @@ export function readSealed(objects: readonly StoredObject[]): Sealed {
   );
   const gather: Gather = (wanted) => {
     const byIndex = new Map(chunks.get(wanted.id.toString('hex'))?.map(({ index, bytes }) => [index, bytes]));
-    if (byIndex.size !== chunkCount(wanted)) return undefined;
     const whole = Buffer.concat([...byIndex].toSorted(([a], [b]) => a - b).map(([, bytes]) => bytes));
     return whole.length === wanted.size ? whole : undefined;
   };

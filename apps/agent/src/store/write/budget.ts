@@ -1,4 +1,5 @@
 import type { CardProfile } from '../../card/card.ts';
+import { CIPHER_OVERHEAD, MAX_OBJECT_BYTES } from '../sealed/page-key.ts';
 
 export interface Usage {
   readonly objects: number;
@@ -9,6 +10,7 @@ export interface Usage {
 export interface Budget extends Usage {
   /** The bytes that an object takes beyond its value: its descriptor, or rounding to the card's blocks. */
   readonly objectOverhead: number;
+  readonly takesLargeObjects?: boolean;
 }
 
 export const NOTHING: Usage = { objects: 0, bytes: 0 };
@@ -28,7 +30,7 @@ export function budgetFor({ kind, caches, totalBytes }: CardProfile): Budget {
     case 'yubihsm':
       return { objects: 250, bytes: 120_000, objectOverhead: 126 };
     case 'softhsm':
-      return { objects: Infinity, bytes: Infinity, objectOverhead: 0 };
+      return { objects: Infinity, bytes: Infinity, objectOverhead: 0, takesLargeObjects: true };
     case 'generic':
       return {
         objects: caches ? OPENSC_OBJECTS : Infinity,
@@ -36,6 +38,19 @@ export function budgetFor({ kind, caches, totalBytes }: CardProfile): Budget {
         objectOverhead: 160,
       };
   }
+}
+
+/** More than a card could hold. Anything smaller is laid out the same on every token. */
+const BEYOND_ANY_CARD_BYTES = 256 * 1024;
+/** SoftHSM takes longer over each object the more it has, so 1 MiB in small chunks takes seconds. */
+const LARGE_CHUNK_BYTES = 64 * 1024;
+
+export function splitChunks({ takesLargeObjects }: Budget, bytes: Buffer): Buffer[] {
+  const large = takesLargeObjects && bytes.length > BEYOND_ANY_CARD_BYTES;
+  const size = large ? LARGE_CHUNK_BYTES : MAX_OBJECT_BYTES - CIPHER_OVERHEAD;
+  return Array.from({ length: Math.ceil(bytes.length / size) }, (_, index) =>
+    bytes.subarray(index * size, (index + 1) * size),
+  );
 }
 
 export function isLimited(budget: Budget): boolean {

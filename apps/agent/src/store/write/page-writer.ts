@@ -1,5 +1,5 @@
 import type { DataObject } from '../../card/card.ts';
-import { encodePage, splitChunks } from '../sealed/page-codec.ts';
+import { encodePage } from '../sealed/page-codec.ts';
 import type { PageKey } from '../sealed/page-key.ts';
 import { pageLabel, parsePageLabel } from '../sealed/page-label.ts';
 import type { TokenView } from '../token-view.ts';
@@ -108,7 +108,7 @@ function chunksOf(steps: readonly Step[], { tag }: PageKey): Map<string, Uint8Ar
   return new Map(
     steps
       .flatMap(({ chunks }) => [...chunks])
-      .flatMap(([id, bytes]) => splitChunks(bytes).map((chunk, index) => [pageLabel(tag, id, index), chunk])),
+      .flatMap(([id, pieces]) => pieces.map((chunk, index) => [pageLabel(tag, id, index), chunk])),
   );
 }
 

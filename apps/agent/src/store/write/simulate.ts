@@ -1,8 +1,8 @@
 import type { Entry } from '@hsm/protocol/page';
-import { chunkIds, splitChunks, type NewChunks } from '../sealed/page-codec.ts';
+import { chunkIds, type NewChunks } from '../sealed/page-codec.ts';
 import { CIPHER_OVERHEAD } from '../sealed/page-key.ts';
 import { newPageId } from '../sealed/page-label.ts';
-import { costOf, fits, minus, NOTHING, plus, type Usage } from './budget.ts';
+import { costOf, fits, minus, NOTHING, plus, splitChunks, type Usage } from './budget.ts';
 import { pageCost, type Layout } from './layout.ts';
 import type { PackedPage } from './pack-pages.ts';
 
@@ -11,7 +11,7 @@ export interface Step {
   readonly id: string;
   readonly entries: Entry[];
   readonly replaces: readonly string[];
-  readonly chunks: NewChunks;
+  readonly chunks: ReadonlyMap<string, readonly Buffer[]>;
   readonly cost: Usage;
 }
 
@@ -41,13 +41,14 @@ export function simulate(
   const steps: Step[] = [];
   let { used } = layout;
   for (const { entries, replaces, retires } of packed) {
-    const brought: NewChunks = new Map();
+    const brought = new Map<string, Buffer[]>();
     let cost = pageCost(budget, entries);
     for (const id of entries.flatMap(chunkIds)) {
       const bytes = baggage?.newChunks.get(id);
       if (!bytes) continue;
-      const sizes = splitChunks(bytes).map(({ length }) => length + CIPHER_OVERHEAD);
-      brought.set(id, bytes);
+      const pieces = splitChunks(budget, bytes);
+      const sizes = pieces.map(({ length }) => length + CIPHER_OVERHEAD);
+      brought.set(id, pieces);
       cost = plus(cost, costOf(budget, sizes));
     }
     used = plus(used, cost);

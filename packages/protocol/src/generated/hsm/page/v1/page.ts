@@ -74,7 +74,7 @@ export interface Metadata_LabelsEntry {
   value: string;
 }
 
-/** Bytes held in objects of their own, 1,872 to an object. */
+/** Bytes held in objects of their own, joined by index. */
 export interface Chunks {
   id: Buffer;
   size: number;
