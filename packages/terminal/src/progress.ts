@@ -21,8 +21,12 @@ export async function withProgress<Result>(
   if (!process.stderr.isTTY || process.env.TERM === 'dumb') return work(() => {});
   let text = label;
   let frame = 0;
+  const started = performance.now();
   const timer = setInterval(() => {
-    const line = printableLine(`${FRAMES[frame++ % FRAMES.length]} ${text}`);
+    const seconds = Math.floor((performance.now() - started) / 1000);
+    const line = printableLine(
+      `${FRAMES[frame++ % FRAMES.length]} ${text}${seconds > 1 ? ` (${seconds} s)` : ''}`,
+    );
     // A line that wraps could not be erased.
     process.stderr.write(ERASE_LINE + line.slice(0, (process.stderr.columns || 80) - 1));
     drawn = true;

@@ -18,7 +18,11 @@ export async function ask(question: string, otherwise: string): Promise<string> 
     reader.setPrompt(printable(question));
     reader.prompt();
     return await new Promise((resolve, reject) => {
-      reader.once('line', resolve);
+      reader.once('line', (line) => {
+        // A pipe has no echo to end the prompt's line.
+        if (!hasTerminal()) process.stderr.write('\n');
+        resolve(line);
+      });
       reader.once('SIGINT', () => reject(new Failure('interrupted', 'Cancelled.')));
       reader.once('close', () => reject(new Failure('usage', `No answer was given. ${otherwise}`)));
     });

@@ -11,7 +11,7 @@ import { printableLine } from '@hsm/terminal/printable';
 import { withProgress } from '@hsm/terminal/progress';
 import { markedKeys } from '@hsm/terminal/run-plan';
 import { sayBeside, show } from '@hsm/terminal/show';
-import { type Command, InvalidArgumentError } from 'commander';
+import { type Command, InvalidArgumentError, Option } from 'commander';
 import { connect } from '../connection/session.ts';
 import { type CommonOptions, defineCommand, pathArgument } from './define-command.ts';
 import { readIfPresent } from './read-if-present.ts';
@@ -50,9 +50,9 @@ export function addCreateCommands(program: Command): void {
     details: 'Its other keys stay. To remove them, use create --replace.',
     examples: ['update orders/db --generate password=48', 'update orders/app --from-env-file .env --dry-run'],
   });
-  addWriteOptions(update).action((path: string, options: WriteOptions) =>
-    write(path, { ...options, mustExist: true }),
-  );
+  addWriteOptions(update)
+    .addOption(new Option('--replace').hideHelp())
+    .action((path: string, options: WriteOptions) => write(path, { ...options, mustExist: true }));
 }
 
 function addWriteOptions(command: Command): Command {
@@ -75,6 +75,7 @@ function seconds(text: string): number {
 
 async function write(path: string, options: WriteOptions): Promise<void> {
   checkPath(path);
+  if (options.replace && options.mustExist) throw new Failure('usage', 'Use create --replace.');
   if (options.type !== undefined && options.sync === undefined)
     throw new Failure('usage', '--type needs --sync.');
   const metadata = metadataFrom(options);

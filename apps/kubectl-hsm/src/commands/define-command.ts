@@ -1,5 +1,5 @@
 import { outputOption, type OutputOptions } from '@hsm/terminal/options';
-import { Argument, type Command, Option } from 'commander';
+import { Argument, type Command, InvalidArgumentError, Option } from 'commander';
 import type { ConnectionOptions } from '../connection/session.ts';
 
 export type CommonOptions = ConnectionOptions & OutputOptions;
@@ -48,4 +48,13 @@ export function kubeconfigOptions(): Option[] {
 
 export function pathArgument(): Argument {
   return new Argument('<path>', "the secret's path on the token, such as orders/db");
+}
+
+export function serialArgument(): Argument {
+  return new Argument('<serial>', 'the token, as kubectl hsm devices lists it');
+}
+
+export function namespaceName(text: string): string {
+  if (/^[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?$/.test(text)) return text;
+  throw new InvalidArgumentError("That is not a namespace's name.");
 }

@@ -1,11 +1,12 @@
 import type { TokenAction } from '@hsm/api/rest/device-schemas';
+import { Failure } from '@hsm/terminal/failure';
 import { say } from '@hsm/terminal/output';
 import { withProgress } from '@hsm/terminal/progress';
 import { confirm } from '@hsm/terminal/prompts';
 import { isStructured, show } from '@hsm/terminal/show';
 import type { Command } from 'commander';
 import { connect } from '../connection/session.ts';
-import { type CommonOptions, defineCommand } from './define-command.ts';
+import { type CommonOptions, defineCommand, serialArgument } from './define-command.ts';
 import { printTokens } from './token-table.ts';
 
 interface ActionText {
@@ -44,11 +45,12 @@ const ACTIONS: Record<TokenAction, ActionText> = {
 export function addDevicesCommands(program: Command): void {
   const devices = defineCommand(program, { name: 'devices', summary: 'List tokens, or act on one' })
     .option('--detailed', 'also show firmware, label and model')
+    .allowExcessArguments()
     .action(list);
 
   for (const [action, { summary, risk, done }] of Object.entries(ACTIONS) as [TokenAction, ActionText][]) {
     const command = defineCommand(devices, { name: action, summary, details: risk });
-    command.argument('<serial>', 'the token, as kubectl hsm devices lists it');
+    command.addArgument(serialArgument()).allowExcessArguments(false);
     if (risk) command.option('-y, --yes', 'do not ask first');
     command.action(async (serial: string) => {
       // Options may also stand between `devices` and the action.
@@ -68,7 +70,8 @@ function withInherited<Options>(command: Command): Options {
   return { ...command.opts(), ...Object.fromEntries(typed) } as Options;
 }
 
-async function list(options: CommonOptions & { detailed?: boolean }): Promise<void> {
+async function list(options: CommonOptions & { detailed?: boolean }, { args }: Command): Promise<void> {
+  if (args.length > 0) throw new Failure('usage', `The actions are ${Object.keys(ACTIONS).join(', ')}.`);
   using session = await connect(options);
   const { client } = session;
   const { devices } = await client.devices();

@@ -8,7 +8,7 @@ import { note, say, shellWord } from '@hsm/terminal/output';
 import { show, toYaml } from '@hsm/terminal/show';
 import { type Command, Option } from 'commander';
 import { connect, type Session } from '../connection/session.ts';
-import { type CommonOptions, defineCommand } from './define-command.ts';
+import { type CommonOptions, defineCommand, namespaceName } from './define-command.ts';
 
 interface GrantOptions extends CommonOptions {
   readonly to: string;
@@ -26,7 +26,7 @@ export function addGrantCommand(program: Command): void {
     examples: ['grant db --to orders', "grant 'shared/*' --to orders --dry-run"],
   })
     .argument('<path>', 'a path, or a pattern in which * matches anything')
-    .requiredOption('--to <namespace>', 'the namespace')
+    .requiredOption('--to <namespace>', 'the namespace', namespaceName)
     .option('--write', 'also let it write')
     .option('--dry-run', 'only print the rule, for a manifest kept in Git')
     .addOption(new Option('--print').implies({ dryRun: true }).hideHelp())

@@ -1,7 +1,7 @@
-import { pathProblem } from '@hsm/api/names';
 import type { Client } from '@hsm/api/rest/client';
 import { decodeValues } from '@hsm/api/rest/values';
 import type { KubeClient } from '@hsm/runtime/kube/client';
+import { isKubeError } from '@hsm/runtime/kube/error';
 import { type Secret, secrets } from '@hsm/runtime/kube/kinds';
 import { Failure } from '@hsm/terminal/failure';
 import { count, note, some } from '@hsm/terminal/output';
@@ -9,7 +9,7 @@ import { withProgress } from '@hsm/terminal/progress';
 import { addPlanOptions, type PlanOptions } from '@hsm/terminal/run-plan';
 import type { Command } from 'commander';
 import { connect } from '../connection/session.ts';
-import { type CommonOptions, defineCommand } from './define-command.ts';
+import { type CommonOptions, defineCommand, namespaceName } from './define-command.ts';
 import { readIfPresent, type Stored } from './read-if-present.ts';
 import { storeMany } from './store-many.ts';
 
@@ -38,23 +38,19 @@ export function addImportCommand(program: Command): void {
     ],
   })
     .argument('[names...]', 'the Secrets; all of them if none is named')
-    .requiredOption('--from-namespace <namespace>', 'where they are')
+    .requiredOption('--from-namespace <namespace>', 'where they are', namespaceName)
     .option('-l, --selector <selector>', 'only Secrets with these labels');
   addPlanOptions(command).action(importSecrets);
 }
 
 async function importSecrets(names: string[], options: ImportOptions): Promise<void> {
   const { fromNamespace: namespace, selector } = options;
-  // An empty namespace would list the whole cluster's Secrets.
-  if (pathProblem(namespace)) throw new Failure('usage', "--from-namespace takes a namespace's name.");
   if (names.length > 0 && selector !== undefined)
     throw new Failure('usage', 'Give names or --selector, not both.');
   using session = await connect(options);
   const { kube, client } = session;
   const found = await withProgress(`Reading Secrets in ${namespace}`, async () =>
-    names.length > 0
-      ? readNamed(kube, namespace, names)
-      : withoutSkipped(await kube.list(secrets, { namespace, labelSelector: selector })),
+    names.length > 0 ? readNamed(kube, namespace, names) : readMatching(kube, namespace, selector),
   );
   if (found.length === 0)
     throw new Failure('notFound', `Namespace ${namespace} has no such Secrets to import.`);
@@ -78,7 +74,10 @@ function readNamed(kube: KubeClient, namespace: string, names: readonly string[]
   });
 }
 
-function withoutSkipped(all: readonly Secret[]): Secret[] {
+async function readMatching(kube: KubeClient, namespace: string, labelSelector?: string): Promise<Secret[]> {
+  const all = await kube.list(secrets, { namespace, labelSelector }).catch((error: unknown) => {
+    throw isKubeError(error, 400) ? new Failure('usage', '--selector takes labels, such as app=api.') : error;
+  });
   const groups = Map.groupBy(all, ({ type = '', data, metadata }) => {
     if (metadata.labels?.['managed-by'] === 'hsm-secrets-operator') return 'Secrets that come from a token';
     return data ? CLUSTER_BOUND[type] : 'empty Secrets';

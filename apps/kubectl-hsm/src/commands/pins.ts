@@ -6,7 +6,7 @@ import { readLineFile } from '@hsm/terminal/read-input';
 import { show } from '@hsm/terminal/show';
 import { type Command, Option } from 'commander';
 import { connect } from '../connection/session.ts';
-import { type CommonOptions, defineCommand } from './define-command.ts';
+import { type CommonOptions, defineCommand, serialArgument } from './define-command.ts';
 
 interface RotateOptions extends CommonOptions {
   readonly oldPin?: string;
@@ -21,8 +21,6 @@ interface UnblockOptions extends CommonOptions {
   readonly soPinFile?: string;
   readonly askSoPin?: boolean;
 }
-
-const SERIAL = ['<serial>', 'the token, as kubectl hsm devices lists it'] as const;
 
 export function addPinCommands(program: Command): void {
   defineCommand(program, {
@@ -45,7 +43,7 @@ export function addPinCommands(program: Command): void {
     summary: 'Initialise a blank token with the PIN in the PIN Secret',
     details: 'A token that is not positively blank is refused. Its SO PIN is saved in a Secret first.',
   })
-    .argument(...SERIAL)
+    .addArgument(serialArgument())
     .action(provision);
 
   defineCommand(program, {
@@ -53,7 +51,7 @@ export function addPinCommands(program: Command): void {
     summary: 'Unlock a token with its SO PIN',
     details: 'It uses the SO PIN that provisioning saved, unless you give one.',
   })
-    .argument(...SERIAL)
+    .addArgument(serialArgument())
     .option('--so-pin-file <file>', 'read the SO PIN from this file')
     .addOption(new Option('--ask-so-pin', 'ask for the SO PIN').conflicts('soPinFile'))
     .action(unblock);

@@ -6,7 +6,7 @@ import { type OutputFormat, show } from '@hsm/terminal/show';
 export function reportWrite(format: OutputFormat, written: Written, done: string): void {
   show(format, written, () => {
     if (written.changed) say(`${done} on ${count(written.tokens.length, 'token')}.`);
-    else say(`${written.path} is unchanged.`);
+    else say(written.keys > 0 ? `${written.path} is unchanged.` : `There was no secret at ${written.path}.`);
   });
   warnOfMissedTokens([written]);
 }
