@@ -384,9 +384,10 @@ test('beside a device that cannot be read, a new path needs a device named', asy
 
 describe('when tokens are away', () => {
   test('replies say which tokens missed a change', async () => {
+    await api.replaceSecret('partial', { data: { a: 'older' } });
     await sandbox.nodes[1].unplug();
     await tokensAvailable(1);
-    expect(await api.replaceSecret('partial', { data: { a: 'b' } })).toMatchObject({
+    expect(await api.replaceSecret('partial', { data: { a: 'newer' } })).toMatchObject({
       tokens: [serials[0]],
       missed: [{ token: serials[1] }],
     });
@@ -413,11 +414,15 @@ describe('when tokens are away', () => {
   test('a stale copy is not served or backed up until a person keeps it', async () => {
     await sandbox.nodes[1].plug();
     await tokensAvailable(1);
-    await expect(api.readSecret('partial')).rejects.toMatchObject({ status: 503 });
+    await expect(api.readSecret('partial')).rejects.toMatchObject({ code: 'device_stale' });
     const [page] = await Array.fromAsync(api.exportSecrets({ prefix: 'partial' }));
     expect(page).toMatchObject({ secrets: [], problems: [{ path: 'partial' }] });
     await expectAbsent('cas');
-    await api.keepCopy('cas', serials[1]);
-    expect(await textOf('cas')).toHaveProperty('n');
+    expect(await textOf('partial', { token: serials[1] })).toEqual({ a: 'older' });
+    await expect(textOf('partial', { token: serials[1], previous: true })).rejects.toMatchObject({
+      status: 400,
+    });
+    await api.keepCopy('partial', serials[1]);
+    expect(await textOf('partial')).toEqual({ a: 'older' });
   });
 });

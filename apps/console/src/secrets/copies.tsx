@@ -42,6 +42,12 @@ export function Copies({ secret }: { secret: SecretDetails }) {
                       Version {version} becomes the newest. It replaces what the other tokens hold, and
                       Secrets follow it.
                     </p>
+                    <p class="hint">
+                      To see it first:{' '}
+                      <code>
+                        kubectl hsm get {secret.path} --from-token {token} -o yaml
+                      </code>
+                    </p>
                   </FormDialog>
                 )}
               </DialogButton>

@@ -4,7 +4,7 @@ import type { Caller } from '@hsm/api/rest/device-schemas';
 const READ_TIMEOUT_MS = 20_000;
 const WRITE_TIMEOUT_MS = 300_000;
 
-export type SessionState =
+type SessionState =
   | { readonly kind: 'signed-out'; readonly notice?: string }
   | { readonly kind: 'signing-in' }
   | { readonly kind: 'active' | 'expired'; readonly caller: Caller };

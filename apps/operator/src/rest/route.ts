@@ -25,7 +25,7 @@ export interface Call extends Services {
   readonly partly: () => void;
 }
 
-export interface Input<Params, Query, Body> {
+interface Input<Params, Query, Body> {
   readonly params: Params;
   readonly query: Query;
   readonly body: Body;

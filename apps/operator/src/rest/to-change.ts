@@ -5,7 +5,7 @@ import type { BatchChange, SecretMetadata } from '@hsm/api/rest/secret-schemas';
 import { Metadata } from '@hsm/protocol/secret';
 import type { Change } from '../vault/vault.ts';
 
-export type PutRequest = Extract<BatchChange, { action: 'replace' | 'merge' }>;
+type PutRequest = Extract<BatchChange, { action: 'replace' | 'merge' }>;
 
 const invalid = (message: string) => new ApiError('invalid_secret', message);
 

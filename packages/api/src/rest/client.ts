@@ -10,7 +10,7 @@ export type Fetch = (
   request: { method: string; headers: Record<string, string>; body?: string },
 ) => Promise<{ status: number; text(): Promise<string> }>;
 
-export interface ClientOptions {
+interface ClientOptions {
   /** Where the operator listens, such as `http://127.0.0.1:8090`. Empty for the page's own origin. */
   readonly baseUrl: string;
   /** A Kubernetes bearer token, asked for before each request. */
@@ -66,8 +66,10 @@ export function createClient(options: ClientOptions) {
     /** Keys, metadata, copies, users and the caller's rights; never a value. */
     describeSecret: async (path: string) => call<secrets.SecretDetails>('GET', `${secret(path)}/details`),
     history: async (path: string) => call<secrets.SecretHistory>('GET', `${secret(path)}/history`),
-    readSecret: async (path: string, query: { key?: string | undefined; previous?: boolean } = {}) =>
-      call<secrets.SecretValues>('GET', secret(path), { query }),
+    readSecret: async (
+      path: string,
+      query: { key?: string | undefined; previous?: boolean; token?: string | undefined } = {},
+    ) => call<secrets.SecretValues>('GET', secret(path), { query }),
 
     replaceSecret: async (path: string, body: secrets.ReplaceRequest) =>
       call<secrets.Written>('PUT', secret(path), { body }),

@@ -48,7 +48,6 @@ const mirror = z.object({
   errors: names,
   lastSyncTime: z.string().optional(),
 });
-export type MirrorStatus = z.infer<typeof mirror>;
 
 const device = z.object({
   device: z.string().describe('The HSMDevice, as `namespace/name`.'),

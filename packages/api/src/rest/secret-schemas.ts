@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { ERROR_STATUS, type ErrorCode } from './api-error.ts';
 import { ALL_RIGHTS } from './rights.ts';
 
-export const MAX_BATCH_CHANGES = 5000;
+const MAX_BATCH_CHANGES = 5000;
 
 /** Stands in for `z.record`, which silently drops a key named `__proto__`. */
 function dictionary(value: z.ZodString | z.ZodBase64, description: string) {

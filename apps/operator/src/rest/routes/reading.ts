@@ -3,6 +3,7 @@ import { ApiError } from '@hsm/api/rest/api-error';
 import { secretHistory, secretMetadata, secretValues } from '@hsm/api/rest/secret-schemas';
 import type { Metadata } from '@hsm/protocol/secret';
 import { z } from 'zod';
+import type { StoredSecret, Vault } from '../../vault/vault.ts';
 import { versionTime } from '../../vault/version-tag.ts';
 import { deviceToRead } from '../choose-device.ts';
 import { found, isMissing, showMetadata, showValues } from '../lookups.ts';
@@ -19,15 +20,13 @@ export const readingRoutes = [
     query: z.object({
       key: z.string().optional().describe('Only this key.'),
       previous: flag('The version before the current one.'),
+      token: z.string().optional().describe("This token's own copy, even if it is stale or in conflict."),
     }),
     response: secretValues,
-    async handle(call, { params: { path }, query: { key, previous } }) {
+    async handle(call, { params: { path }, query }) {
+      const { key } = query;
       const { key: device } = await deviceToRead(call, 'read', path);
-      const lookup = await (previous ? call.vault.readPrevious(device, path) : call.vault.read(device, path));
-      if (previous && isMissing(lookup)) {
-        throw new ApiError('secret_not_found', `No previous version of ${path} is kept.`);
-      }
-      const { data, version } = found(lookup, path);
+      const { data, version } = await readVersion(call.vault, device, path, query);
       const wanted = [...data].filter(([name]) => key === undefined || name === key);
       if (key !== undefined && wanted.length === 0) {
         throw new ApiError(
@@ -35,7 +34,7 @@ export const readingRoutes = [
           `${path} has no such key. It has ${[...data.keys()].join(', ')}.`,
         );
       }
-      call.audit({ device, path, key, version });
+      call.audit({ device, path, key, version, serial: query.token });
       const deviceCount = call.vault.copies(device, path).filter(({ state }) => state === 'current').length;
       return { path, device, version, data: showValues(wanted), checksum: checksumOf(data), deviceCount };
     },
@@ -96,6 +95,25 @@ export const readingRoutes = [
     },
   }),
 ];
+
+async function readVersion(
+  vault: Vault,
+  device: string,
+  path: string,
+  { previous, token }: { previous?: boolean; token?: string },
+): Promise<StoredSecret> {
+  if (token !== undefined) {
+    if (previous)
+      throw new ApiError('invalid_request', "Ask for a token's copy or the previous version, not both.");
+    const copy = await vault.readCopy(device, path, token);
+    if (isMissing(copy)) throw new ApiError('secret_not_found', `That token has no secret at ${path}.`);
+    return found(copy, path);
+  }
+  if (!previous) return found(await vault.read(device, path), path);
+  const earlier = await vault.readPrevious(device, path);
+  if (isMissing(earlier)) throw new ApiError('secret_not_found', `No previous version of ${path} is kept.`);
+  return found(earlier, path);
+}
 
 /** The predecessor's: keys in byte order, each followed by its value. */
 function checksumOf(data: ReadonlyMap<string, Buffer>): string {
