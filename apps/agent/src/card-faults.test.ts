@@ -153,6 +153,7 @@ describe('PIN tries', () => {
     });
     await agent.login(serial, '000000');
     expect(await agent.login(serial)).toMatchObject({ outcome: NOT_TRIED });
+    expect(agent.tokens()).toMatchObject([{ state: TokenState.PIN_REJECTED, pinTries: PinTries.FINAL }]);
     expect(card.triesLeft).toBe(1);
     expect(await agent.login(serial, TOKEN_PIN, { allowFinalTry: true })).toMatchObject({
       outcome: ACCEPTED,

@@ -77,12 +77,15 @@ export class Driver {
     this.#loaded.lib.C_InitToken(this.#slot(slotId).handle, soPin, padded);
   }
 
-  /** OpenSC asks the card only for the session's state, and SoftHSM looks only for the token's. */
+  /**
+   * No one call proves it. OpenSC 0.23 keeps a session "logged in" when its card is gone, and only random
+   * bytes must come from the card; SoftHSM looks for its token only when asked to describe it.
+   */
   probe(): void {
     const { lib, handle, slot } = this.#open;
     if (lib.C_GetSessionInfo(handle).state !== CKS_RW_USER_FUNCTIONS)
       throw new Error('CKR_USER_NOT_LOGGED_IN');
-    lib.C_GetTokenInfo(slot.handle);
+    if (lib.C_GetTokenInfo(slot.handle).flags & graphene.TokenFlag.RNG) this.#open.generateRandom(8);
   }
 
   findData(): Handle[] {

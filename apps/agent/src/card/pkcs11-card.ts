@@ -17,6 +17,9 @@ import { isSmartCardHsm, type TokenInfo } from './token-info.ts';
 /** Few enough that a slow card reads them within one call's deadline. */
 const READ_BATCH = 16;
 
+/** Connecting to a real card takes seconds, so a connection this new and unused is not made again. */
+const FRESH_MS = 2000;
+
 /** Lists a module's tokens afresh and picks ours by identity. Throws `CKR_TOKEN_NOT_PRESENT` without it. */
 export type Locate = () => Promise<TokenInfo>;
 
@@ -31,7 +34,9 @@ export class Pkcs11Card implements Card {
   readonly #locate: Locate;
   #token: TokenInfo;
   #acceptedPin: string | undefined;
+  #freshUntil = performance.now() + FRESH_MS;
 
+  /** `token` is what the driver has just listed. */
   constructor(driver: SupervisedDriver, locate: Locate, token: TokenInfo) {
     this.#driver = driver;
     this.#locate = locate;
@@ -52,7 +57,12 @@ export class Pkcs11Card implements Card {
 
   /** Reads the token's state again, on the same connection. */
   async refresh(): Promise<void> {
-    this.#token = await this.#driver.call('describe', this.#token.slotId);
+    try {
+      this.#token = await this.#driver.call('describe', this.#token.slotId);
+    } catch (error) {
+      this.#freshUntil = 0;
+      throw error;
+    }
   }
 
   forgetPin(): void {
@@ -61,16 +71,17 @@ export class Pkcs11Card implements Card {
 
   /** Spends at most one try. Throws `PinError` for a PIN that was refused or withheld. */
   async login(pin: string, terms: LoginTerms = {}): Promise<void> {
-    this.#acceptedPin = undefined;
     // On an open login, a token answers "already logged in" to any PIN.
-    this.#token = await this.#locate();
+    await this.logout();
     await this.#login(pin, terms);
   }
 
   /** Ends the login, forgets the PIN and reads the token's state again. */
   async logout(): Promise<void> {
     this.#acceptedPin = undefined;
+    if (performance.now() < this.#freshUntil) return this.refresh();
     this.#token = await this.#locate();
+    this.#freshUntil = performance.now() + FRESH_MS;
   }
 
   async reconnect(): Promise<void> {
@@ -108,7 +119,7 @@ export class Pkcs11Card implements Card {
     checkTriesLeft('SO PIN', this.#token.soPinTries);
     this.#checkSoPin(soPin);
     try {
-      await this.#driver.call('openSession', this.#token);
+      await this.#openSession();
       await presentPin('SO PIN', this.#driver.call('login', soPin, 'SO'));
       await presentPin('SO PIN', this.#driver.call('initPin', pin));
     } finally {
@@ -126,6 +137,7 @@ export class Pkcs11Card implements Card {
     if (isOpenSc(module)) await confirmBlank(this.#token, env);
     // A label crashes a Pico, and a blank one cannot be told from OpenSC's other cards for certain.
     const safeLabel = this.profile.caches ? '' : label.replaceAll(/[^ -~]/g, '').slice(0, 32);
+    this.#freshUntil = 0;
     // With no label, OpenSC initialises the card and then reports a failure. So the card has the last word.
     const failure = await this.#driver
       .call('initToken', this.#token.slotId, soPin, safeLabel)
@@ -184,7 +196,7 @@ export class Pkcs11Card implements Card {
   }
 
   async #login(pin: string, { allowFinalTry, onlyIfTriesFull }: LoginTerms): Promise<void> {
-    await this.#driver.call('openSession', this.#token);
+    await this.#openSession();
     // The PIN is kept only once the token has said yes, so a rejected or cut attempt is never repeated.
     this.#acceptedPin = undefined;
     if (this.#token.blank) throw new PinError('NOT_TRIED', 'The token is blank: it has no PIN yet');
@@ -202,6 +214,11 @@ export class Pkcs11Card implements Card {
     }
     this.#acceptedPin = pin;
     this.#token = { ...this.#token, pinTries: 'FULL' };
+  }
+
+  #openSession(): Promise<void> {
+    this.#freshUntil = 0;
+    return this.#driver.call('openSession', this.#token);
   }
 
   #checkSoPin(soPin: string): void {

@@ -1,4 +1,3 @@
-import { DeviceSettings } from '@hsm/protocol/agent';
 import { Failure } from '@hsm/terminal/failure';
 import { outputOption, type OutputOptions } from '@hsm/terminal/options';
 import { withProgress } from '@hsm/terminal/progress';
@@ -7,7 +6,7 @@ import { readLineFile } from '@hsm/terminal/read-input';
 import { Option, type Command } from 'commander';
 import { openCard } from '../card/open-card.ts';
 import { tokenName, type TokenInfo } from '../card/token-info.ts';
-import { libraryOf } from '../discovery/select-tokens.ts';
+import { OPENSC_MODULE } from '../card/opensc.ts';
 import { openStore } from '../store/open-store.ts';
 import type { TokenStore } from '../store/token-store.ts';
 
@@ -27,11 +26,7 @@ export interface Session extends AsyncDisposable {
 
 export function addTokenOptions(program: Command): void {
   program
-    .addOption(
-      new Option('--module <path>', 'the PKCS#11 library')
-        .env('HSM_MODULE')
-        .default(libraryOf(DeviceSettings.create())),
-    )
+    .addOption(new Option('--module <path>', 'the PKCS#11 library').env('HSM_MODULE').default(OPENSC_MODULE))
     .option('--token <name>', "the token's serial or label, if the module has several")
     .option('--pin-file <file>', 'read the PIN from this file, or "-" for standard input')
     .addOption(new Option('--pin <pin>').hideHelp())

@@ -21,7 +21,7 @@ export class TokenConnection {
   readonly #locate: Locate;
   readonly #resources = new AsyncDisposableStack();
   readonly #locked = new Set<string>();
-  #found: TokenInfo | undefined;
+  #isOpen = false;
   #card: Pkcs11Card | undefined;
 
   constructor({ serial, library, usb }: Sighting, bus: UsbBus, { deadlineMs, lockFolder }: Config) {
@@ -43,21 +43,21 @@ export class TokenConnection {
 
   /** Unset until the token has answered. */
   get token(): TokenInfo | undefined {
-    return this.#card?.token ?? this.#found;
+    return this.#card?.token;
   }
 
   /** Unset until `open` has succeeded. */
   get card(): Pkcs11Card | undefined {
-    return this.#card;
+    return this.#isOpen ? this.#card : undefined;
   }
 
   async open(): Promise<Pkcs11Card> {
-    if (this.#card) return this.#card;
     await this.#lock(this.#serial, 'exclusive');
-    this.#found ??= await this.#locate();
+    const card = (this.#card ??= new Pkcs11Card(this.#driver, this.#locate, await this.#locate()));
     // `hsm-token` knows a USB token by this other name, which two of our tokens can share when it is cut short.
-    await this.#lock(tokenName(this.#found), 'shared');
-    return (this.#card = new Pkcs11Card(this.#driver, this.#locate, this.#found));
+    await this.#lock(tokenName(card.token), 'shared');
+    this.#isOpen = true;
+    return card;
   }
 
   async close(): Promise<void> {

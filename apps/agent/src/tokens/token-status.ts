@@ -3,7 +3,7 @@ import type { UsbDevice } from '../discovery/usb-bus.ts';
 import type { TokenWorker } from './token-worker.ts';
 
 function stateOf(
-  { phase, token }: TokenWorker,
+  { phase, token, rejectedPinId: pinId }: TokenWorker,
   usb: UsbDevice | undefined,
 ): Partial<TokenStatus> | undefined {
   switch (phase.is) {
@@ -19,7 +19,7 @@ function stateOf(
     case 'ready':
       return { state: TokenState.READY, pinId: phase.pinId };
     case 'loggedOut': {
-      const { message, rejectedPinId: pinId } = phase;
+      const { message } = phase;
       if (token?.blank) return { state: TokenState.BLANK };
       if (token?.pinTries === 'NONE')
         return { state: TokenState.LOCKED, message: "The token's PIN is locked", pinId };

@@ -25,7 +25,7 @@ export type Phase =
   | { readonly is: 'starting' }
   | { readonly is: 'absent' }
   | { readonly is: 'faulty'; readonly message: string }
-  | { readonly is: 'loggedOut'; readonly message?: string; readonly rejectedPinId?: string }
+  | { readonly is: 'loggedOut'; readonly message?: string }
   | { readonly is: 'ready'; readonly pinId?: string; readonly store: Store; readonly snapshot: Snapshot };
 
 /** Looks after one token: probes, rescans and reconnects it, and runs what is asked of it one thing at a time. */
@@ -39,6 +39,8 @@ export class TokenWorker {
   readonly #stopping = new AbortController();
   #phase: Phase = { is: 'starting' };
   #pinId: string | undefined;
+  /** Outlasts faults and withheld PINs, so that an operator that was away still learns of it. */
+  #rejectedPinId: string | undefined;
   #scannedAt = 0;
   #reconnects = 0;
   #reconnectedAt = -Infinity;
@@ -59,6 +61,10 @@ export class TokenWorker {
     return this.#connection.token;
   }
 
+  get rejectedPinId(): string | undefined {
+    return this.#rejectedPinId;
+  }
+
   /** Throws unless the token is logged in and indexed. */
   ready(): Phase & { is: 'ready' } {
     if (this.#phase.is !== 'ready') throw this.#refusal();
@@ -72,7 +78,10 @@ export class TokenWorker {
         throw new PinError('NOT_TRIED', 'The token is already logged in with another PIN');
       }
       this.#pinId = pinId;
+      // Provisioning can give the token a new name to lock.
+      await this.#connection.open();
       await card.login(pin, { allowFinalTry, onlyIfTriesFull });
+      this.#rejectedPinId = undefined;
       // The PIN was accepted, whatever becomes of the indexing.
       await this.#index(card).catch((error: unknown) => this.#fail(error));
     });
@@ -110,7 +119,7 @@ export class TokenWorker {
     return this.#run(signal, async (card) => {
       if (this.#phase.is === 'ready') this.#enter({ is: 'loggedOut' });
       // A PIN refused from here on is not the one that `Login` gave.
-      this.#pinId = undefined;
+      this.#pinId = this.#rejectedPinId = undefined;
       await card.logout();
       await operate?.(card);
       this.#enter({ is: 'loggedOut' });
@@ -191,7 +200,7 @@ export class TokenWorker {
     const before = this.#phase;
     const impatience = setTimeout(() => {
       if (before.is !== 'absent' && before.is !== 'faulty')
-        this.#enter({ is: 'faulty', message: 'The token is slow to answer' });
+        this.#enter({ is: 'faulty', message: 'Connecting to the token, which is slow to answer' });
     }, PATIENCE_MS);
     try {
       const card = await this.#connection.open();
@@ -231,11 +240,12 @@ export class TokenWorker {
 
   #fail(error: unknown): void {
     if (error instanceof PinError) {
-      const rejectedPinId = error.outcome === 'REJECTED' ? this.#pinId : undefined;
-      this.#enter({ is: 'loggedOut', message: error.message, rejectedPinId });
+      if (error.outcome === 'REJECTED') this.#rejectedPinId = this.#pinId;
+      this.#enter({ is: 'loggedOut', message: error.message });
     } else if (error instanceof CardError && error.code === 'CKR_TOKEN_NOT_PRESENT') {
       // Whoever had it meanwhile may have changed its PIN.
       this.#connection.card?.forgetPin();
+      this.#rejectedPinId = undefined;
       this.#reconnects = this.#retryAt = 0;
       this.#enter({ is: 'absent' });
     } else {

@@ -23,6 +23,7 @@ export const CALLS = [
   'C_FindObjectsInit',
   'C_GetAttributeValue',
   'C_DeriveKey',
+  'C_GenerateRandom',
 ] as const;
 export const COUNTERS = [...CALLS, 'valueReads', 'wrongPins'] as const;
 const SETTINGS = [

@@ -166,7 +166,7 @@ static CK_RV get_token_info(CK_SLOT_ID slot, CK_TOKEN_INFO_PTR info) {
   pad(info->model, sizeof info->model, "PKCS#15 emulated");
   info->ulMinPinLen = blank ? 4 : 6;
   info->ulMaxPinLen = blank ? 8 : 15;
-  info->flags = CKF_TOKEN_INITIALIZED | CKF_LOGIN_REQUIRED | (blank ? 0 : CKF_USER_PIN_INITIALIZED);
+  info->flags = CKF_RNG | CKF_TOKEN_INITIALIZED | CKF_LOGIN_REQUIRED | (blank ? 0 : CKF_USER_PIN_INITIALIZED);
   if (tries < PIN_TRIES) {
     info->flags |= tries == 0 ? CKF_USER_PIN_LOCKED : tries == 1 ? CKF_USER_PIN_FINAL_TRY : CKF_USER_PIN_COUNT_LOW;
   }
@@ -182,7 +182,8 @@ static CK_RV open_session(CK_SLOT_ID slot, CK_FLAGS flags, CK_VOID_PTR data, CK_
 
 static CK_RV get_session_info(CK_SESSION_HANDLE session, CK_SESSION_INFO_PTR info) {
   enter(FIELD_C_GetSessionInfo);
-  TRY(reach_card());
+  // OpenSC 0.23 asks the card, but takes no answer for "still logged in".
+  reach_card();
   TRY(soft->C_GetSessionInfo(session, info));
   if (is_logged_out()) info->state = CKS_RW_PUBLIC_SESSION;
   return CKR_OK;
@@ -370,6 +371,12 @@ static CK_RV derive_key(CK_SESSION_HANDLE session, CK_MECHANISM_PTR mechanism, C
   return soft->C_DeriveKey(session, mechanism, base, list, count, key);
 }
 
+static CK_RV generate_random(CK_SESSION_HANDLE session, CK_BYTE_PTR bytes, CK_ULONG length) {
+  enter(FIELD_C_GenerateRandom);
+  TRY(reach_card());
+  return soft->C_GenerateRandom(session, bytes, length);
+}
+
 CK_RV C_GetFunctionList(CK_FUNCTION_LIST_PTR_PTR list) {
   CK_C_GetFunctionList get_soft = (CK_C_GetFunctionList)dlsym(dlopen(SOFTHSM, RTLD_NOW | RTLD_LOCAL), "C_GetFunctionList");
   TRY(get_soft(&soft));
@@ -393,6 +400,7 @@ CK_RV C_GetFunctionList(CK_FUNCTION_LIST_PTR_PTR list) {
   model.C_SetAttributeValue = set_attribute_value;
   model.C_GenerateKeyPair = generate_key_pair;
   model.C_DeriveKey = derive_key;
+  model.C_GenerateRandom = generate_random;
   *list = &model;
   return CKR_OK;
 }
