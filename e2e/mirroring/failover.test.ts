@@ -24,6 +24,16 @@ async function storeAndDeliver(path: string, data: Values, spec = {}) {
   await hsm.expectDelivered(path, data);
 }
 
+/** Swaps two tokens while no operator runs, so that none knows what the first holds. */
+async function swapUnseen(out: number, into: number) {
+  await Promise.all(sandbox.operators.map(({ process }) => process.stop()));
+  await hsm.node(out).unplug();
+  await hsm.node(out).agent.restart();
+  await hsm.node(into).plug();
+  await Promise.all(sandbox.operators.map(({ process }) => process.start()));
+  await hsm.sees(into);
+}
+
 test('a write reaches every token, and the next serves when the first goes', async () => {
   const written = await hsm.api.replaceSecret('all', { data: { a: '1' }, metadata: { description: 'Kept' } });
   expect(written).toMatchObject({ tokens: expect.arrayContaining([1, 2, 3].map(hsm.serial)), missed: [] });
@@ -108,12 +118,7 @@ describe('when only a stale token is left', () => {
     await hsm.api.syncMirrors();
     expect(await hsm.onToken(2)).not.toHaveProperty('gone');
 
-    await Promise.all(sandbox.operators.map(({ process }) => process.stop()));
-    await hsm.node(2).unplug();
-    await hsm.node(2).agent.restart();
-    await hsm.node(3).plug();
-    await Promise.all(sandbox.operators.map(({ process }) => process.start()));
-    await hsm.sees(3);
+    await swapUnseen(2, 3);
     await hsm.expectReason('gone', 'DeviceStale');
     await expectHeld(3);
 
@@ -123,6 +128,26 @@ describe('when only a stale token is left', () => {
     await hsm.expectStates('stale', 'current current current');
     expect(await hsm.served('stale')).toEqual({ a: 'old' });
     expect(await hsm.delivered('gone')).toBeUndefined();
+  });
+
+  test('a write or delete that changes nothing on it still outranks what an unseen token has', async () => {
+    await replace('put-back', { a: 'first' });
+    await replace('deleted-again', { a: 'first' });
+    await hsm.api.deleteSecret('deleted-again');
+    await hsm.plugOnly(1);
+    for (const path of ['put-back', 'deleted-again', 'never-copied']) await replace(path, { a: 'second' });
+
+    await swapUnseen(1, 2);
+    await eventually(() => replace('put-back', { a: 'first' }));
+    for (const path of ['deleted-again', 'never-copied']) await hsm.api.deleteSecret(path);
+
+    await hsm.plugOnly(1, 2, 3);
+    expect(await hsm.served('put-back')).toEqual({ a: 'first' });
+    for (const path of ['deleted-again', 'never-copied']) {
+      await expect(hsm.served(path)).rejects.toMatchObject({ code: 'secret_not_found' });
+    }
+    for (const path of ['put-back', 'deleted-again', 'never-copied'])
+      await hsm.api.keepCopy(path, hsm.serial(2));
   });
 
   test('replacing the secret keeps the absent version as a conflict until a person chooses', async () => {

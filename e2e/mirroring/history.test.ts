@@ -133,12 +133,8 @@ async function check() {
     const losers = loserNodes.map((number) => held[number - 1]![path]);
 
     for (const number of others) expect(held[number - 1]![path]).toEqual(served);
-    expect({ path, served, losers, wrong: violations(writes, served, losers) }).toEqual({
-      path,
-      served,
-      losers,
-      wrong: [],
-    });
+    const story = JSON.stringify({ path, served, losers, writes: writes.slice(-8) });
+    expect(violations(writes, served, losers).map((wrong) => `${wrong}: ${story}`)).toEqual([]);
     if (served) await hsm.expectDelivered(path, served);
     if (losers.length === 0) continue;
 

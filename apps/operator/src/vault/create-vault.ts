@@ -118,7 +118,10 @@ export function createVault({ fleet, log, pki, delivered }: VaultOptions): Vault
       const prepared = await Promise.all(changes.map((change) => pinRollback(device, change)));
       return writer.write(
         device,
-        prepared.map((change) => ({ path: change.path, plan: (now) => planWrite(now, change) })),
+        prepared.map((change) => ({
+          path: change.path,
+          plan: (now, insist) => planWrite(now, change, insist),
+        })),
       );
     },
 
@@ -159,7 +162,7 @@ export function createVault({ fleet, log, pki, delivered }: VaultOptions): Vault
 /** The device as if it had no other token. */
 function narrowedTo({ key, resource, gracePeriodMs, tokens }: Device, serial: string): Device {
   const only = tokens.filter((token) => token.serial === serial);
-  const unknown = { reason: 'TokenAbsent', message: `HSMDevice ${key} has no token ${serial}` };
+  const unknown = { reason: 'TokenAbsent', message: `HSMDevice ${key} has no token ${serial}` } as const;
   return {
     key,
     resource,

@@ -47,8 +47,8 @@ export function discountLag(before: View, now: View): View {
   return { ...before, standings };
 }
 
-/** Turns a change into a mutation for one token, or refuses it. */
-export function planWrite(view: View, { path, expect, action }: Change): Plan {
+/** Turns a change into a mutation for one token, or refuses it. To `insist` makes a new version in any case. */
+export function planWrite(view: View, { path, expect, action }: Change, insist: boolean): Plan {
   const problem = deviceProblem(view.device);
   if (problem) return refuse('Unavailable', problem);
   const open = entrances(view);
@@ -76,7 +76,10 @@ export function planWrite(view: View, { path, expect, action }: Change): Plan {
   }
   const change: Mutation['change'] =
     action.kind === 'put' ? { $case: 'put', value: action } : { $case: action.kind, value: {} };
-  const supersedes = superseded(view, through, isBehind, action.kind === 'delete');
+  const supersedes = superseded(view, through, isBehind);
+  // A returned token's new path must look newer than its return, whatever its node's clock says.
+  const mustLookNew = !through.held && through.token.returnedAt !== undefined && action.kind === 'put';
+  if (insist || isBehind || mustLookNew) supersedes.push(outrankingMark(view, through.token));
   return { kind: 'send', token: through.token, mutation: { path, expect: expectation, supersedes, change } };
 }
 
@@ -109,19 +112,16 @@ function outrankingMark({ newest, delivered }: View, { serial }: Token): Version
 }
 
 /** The copies that a write may go on to overwrite: never a conflict's loser, nor data that it did not see. */
-function superseded(view: View, { token, held }: Standing, isBehind: boolean, isDelete: boolean): Version[] {
+function superseded(view: View, { held }: Standing, isBehind: boolean): Version[] {
   const { newest, standings } = view;
   if (standings.length === 1) return [];
   const replaced =
     isBehind && !newest?.summary.deleted
       ? [held]
       : standings.map((each) => (each.state === 'conflicting' ? undefined : each.held));
-  const versions = replaced
+  return replaced
     .flatMap((each) => (each ? lineageOf(each) : []))
     .filter((version) => !held || !covers(held.summary, version));
-  // A token not yet seen may hold what is being deleted, and a returned token's new path must look new.
-  const needsEntry = isDelete ? standings.some((each) => !each.token.index) : token.returnedAt !== undefined;
-  return isBehind || (!held && needsEntry) ? [...versions, outrankingMark(view, token)] : versions;
 }
 
 /** Unset when the expectation is already known to fail. */

@@ -5,7 +5,7 @@ import type { Device, Token } from '../fleet/fleet.ts';
 import type { Copier, Failures } from '../mirroring/copier.ts';
 import type { Standing } from '../mirroring/decide.ts';
 import { covers } from '../mirroring/lineage.ts';
-import { isWritable, lacksNewest, nameOf, recipients } from '../mirroring/policy.ts';
+import { approvedTokens, isWritable, lacksNewest, nameOf, recipients } from '../mirroring/policy.ts';
 import { versionOf } from '../mirroring/stamp.ts';
 import type { Until } from './fleet-changes.ts';
 import { discountLag, entrances, type Plan, refuse, type Refused } from './plan-write.ts';
@@ -34,10 +34,11 @@ export interface Request {
   readonly path: string;
   /** Builds on a token's own copy, so no token is brought up to date first. */
   readonly asItIs?: boolean;
-  plan(view: View): Plan;
+  plan(view: View, insist: boolean): Plan;
 }
 
 interface Attempt extends Request {
+  insist?: boolean;
   outcome?: Refused | { readonly kind: 'applied'; readonly token: Token; readonly applied: Applied };
 }
 
@@ -63,7 +64,7 @@ export class Writer {
     const attempts: Attempt[] = requests.map((request) => ({ ...request }));
     const started = performance.now();
     let pending = attempts;
-    for (let round = 0; round <= device.tokens.length && pending.length > 0; round++) {
+    for (let round = 0; round <= device.tokens.length + 1 && pending.length > 0; round++) {
       const earlier = new Map(pending.map((attempt) => [attempt, this.#parts.view(device, attempt.path)]));
       const toCatchUp = [...earlier].flatMap(([{ asItIs }, view]) => (asItIs ? [] : [view]));
       await this.#copy(toCatchUp, (view) => entrances(view).slice(0, 1), COPY_WAIT_MS);
@@ -79,25 +80,33 @@ export class Writer {
     return attempts.map((attempt) => this.#result(device, attempt, failures));
   }
 
-  /** Returns the attempts whose token went away. */
+  /** Returns the attempts to make again. */
   async #send(device: Device, earlier: ReadonlyMap<Attempt, View>): Promise<Attempt[]> {
     const sends: { attempt: Attempt; token: Token; mutation: Mutation }[] = [];
     for (const [attempt, before] of earlier) {
       const now = this.#parts.view(device, attempt.path);
-      const plan = attempt.plan(attempt.asItIs ? now : discountLag(before, now));
+      const plan = attempt.plan(attempt.asItIs ? now : discountLag(before, now), attempt.insist ?? false);
       if (plan.kind === 'send') sends.push({ attempt, ...plan });
       // An earlier round's doubt about whether it was applied matters more than this refusal.
       else attempt.outcome ??= plan;
     }
 
-    const stranded: Attempt[] = [];
+    const again: Attempt[] = [];
     await Promise.all(
       [...Map.groupBy(sends, ({ token }) => token)].map(async ([token, group]) => {
         try {
           const results = await token.write(group.map(({ mutation }) => mutation));
           for (const [position, { attempt }] of group.entries()) {
             const outcome = results[position]?.outcome;
-            if (outcome?.$case === 'applied') {
+            if (
+              outcome?.$case === 'applied' &&
+              !outcome.value.changed &&
+              !attempt.insist &&
+              isAnyAway(device)
+            ) {
+              // A token that is away may have something newer, which would undo a write that left no version.
+              again.push(Object.assign(attempt, { insist: true }));
+            } else if (outcome?.$case === 'applied') {
               attempt.outcome = { kind: 'applied', token, applied: outcome.value };
               if (outcome.value.entry?.deleted === false)
                 this.#parts.values.remember(outcome.value.entry.data);
@@ -110,12 +119,12 @@ export class Writer {
           for (const { attempt } of group) attempt.outcome = refuse('Unavailable', message);
           const hasOther = device.tokens.some((other) => other !== token && other.available);
           if (hasOther && (await this.#parts.until(device.key, () => !token.available, FAILOVER_WAIT_MS))) {
-            stranded.push(...group.map(({ attempt }) => attempt));
+            again.push(...group.map(({ attempt }) => attempt));
           }
         }
       }),
     );
-    return stranded;
+    return again;
   }
 
   async #copy(
@@ -174,6 +183,8 @@ export class Writer {
     };
   }
 }
+
+const isAnyAway = (device: Device) => approvedTokens(device).some(({ available }) => !available);
 
 function whyMissed(token: Token, conflicting: boolean, failure: string | undefined): string {
   if (conflicting) return 'its copy was changed apart, and is kept until the conflict is resolved';
