@@ -88,6 +88,19 @@ describe("the predecessor's routes", () => {
     expect((await read('/hsm/secrets')).secrets).not.toContain('old');
   });
 
+  test.each([
+    ['admin123', 'i\u0662\uFFFD]\uFFFD'],
+    ['aGVsbG8=', 'hello'],
+    ['aGVsbG8=\n', 'hello'],
+  ])("refuse the old plugin's merge when it would turn %j into %j", async (kept, mangled) => {
+    await api.replaceSecret('mangled', { data: { kept, empty: '' } });
+    const post = (value) => admin.send('POST', '/hsm/secrets/mangled', { data: { kept: value, empty: '' } });
+    expect(await post(mangled)).toMatchObject({ status: 400, code: 'invalid_secret' });
+    expect((await textOf('mangled')).kept).toBe(kept);
+    expect((await post(kept)).status).toBe(201);
+    await api.replaceSecret('mangled', { data: { kept: mangled } });
+  });
+
   test('describe the service and its tokens', async () => {
     expect(await api.health()).toMatchObject({
       status: 'healthy',

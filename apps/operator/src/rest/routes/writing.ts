@@ -10,26 +10,34 @@ import {
 } from '@hsm/api/rest/secret-schemas';
 import { z } from 'zod';
 import { deviceToWrite, permittedDevices } from '../choose-device.ts';
+import { refuseMangled } from '../refuse-mangled.ts';
 import { type Call, route } from '../route.ts';
 import { toOutcome, writeOne } from '../write.ts';
 import { pathParameter } from './parameters.ts';
 
 const secret = { url: '/hsm/secrets/:path', params: pathParameter, response: written };
 const codes = { malformed: 'parse_error', fault: 'write_failed' } as const;
+const replacing = { ...secret, body: replaceRequest, status: 201, codes } as const;
 
 export const writingRoutes = [
-  ...(['PUT', 'POST'] as const).map((method) =>
-    route({
-      ...secret,
-      name: method === 'PUT' ? 'replaceSecret' : 'postSecret',
-      method,
-      summary: 'Create a secret, or replace all its keys',
-      body: replaceRequest,
-      status: 201,
-      codes,
-      handle: (call, { params, body }) => writeOne(call, { ...body, ...params, action: 'replace' }),
-    }),
-  ),
+  route({
+    ...replacing,
+    name: 'replaceSecret',
+    method: 'PUT',
+    summary: 'Create a secret, or replace all its keys',
+    handle: (call, { params, body }) => writeOne(call, { ...body, ...params, action: 'replace' }),
+  }),
+
+  route({
+    ...replacing,
+    name: 'postSecret',
+    method: 'POST',
+    summary: "As PUT, but refuses values that the predecessor's plugin has damaged",
+    async handle(call, { params: { path }, body }) {
+      await refuseMangled(call, path, body.data);
+      return writeOne(call, { ...body, path, action: 'replace' });
+    },
+  }),
 
   route({
     ...secret,
