@@ -142,12 +142,12 @@ spec:
                         name:
                           type: string
                           maxLength: 253
-                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                           description: The Secret's name.
                         key:
                           type: string
                           maxLength: 253
-                          pattern: ^[-._a-zA-Z0-9]+$
+                          pattern: ^\.?[A-Za-z0-9_-][A-Za-z0-9._-]*$
                           description: The key that holds the PIN. One final line break is not part of the PIN.
                         namespace:
                           description: "Default: the HSMDevice's own. Only an HSMDevice in the operator's namespace may name another."

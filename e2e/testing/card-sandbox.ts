@@ -12,7 +12,7 @@ import { modelCard, type CardOptions, type ModelCard } from '@hsm/testkit/tokens
 import { cardModelModule } from '@hsm/testkit/tokens/card-model-module';
 import { createToken, TOKEN_PIN, type SoftToken } from '@hsm/testkit/tokens/soft-token';
 
-export interface CardPlan extends CardOptions {
+interface CardPlan extends CardOptions {
   /** From 0. */
   readonly node?: number;
   readonly pin?: string;

@@ -10,6 +10,7 @@ import { createChannel, createClient, type Channel } from 'nice-grpc';
 import type { Pki } from '../pki/pki.ts';
 
 const CONNECT_TIMEOUT_MS = 5000;
+const LASTING_FAILURES = 8;
 
 const CHANNEL_OPTIONS = {
   'grpc.ssl_target_name_override': AGENT_IDENTITY,
@@ -25,7 +26,7 @@ const CHANNEL_OPTIONS = {
   'grpc.enable_retries': 0,
 };
 
-export type Rpc<Reply> = (client: AgentServiceClient, options: { signal: AbortSignal }) => Promise<Reply>;
+type Rpc<Reply> = (client: AgentServiceClient, options: { signal: AbortSignal }) => Promise<Reply>;
 
 /** The agent turned the call down before anything reached the token. */
 export const wasDeclined = (error: unknown) =>
@@ -103,8 +104,8 @@ export class AgentLink {
       );
       failures = this.session ? 1 : failures + 1;
       this.session = undefined;
-      // Only the first cause is kept: later ones vary from try to try, and would keep status changing.
-      if (this.failure === undefined && !signal.aborted) {
+      // Causes vary from try to try and would keep status changing, so only the first and a lasting one count.
+      if ((failures === 1 || failures === LASTING_FAILURES) && !signal.aborted) {
         this.failure = failure;
         this.#onChange([]);
       }

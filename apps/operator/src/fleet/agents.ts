@@ -75,7 +75,7 @@ function addressOf({ spec, status }: Pod): AgentAddress | undefined {
 
 const hasEnded = (pod: Pod) => ['Succeeded', 'Failed'].includes(pod.status?.phase ?? '');
 
-export interface AgentListener {
+interface AgentListener {
   /** Pods or node labels changed; call `assign`. */
   onMembership(): void;
   onReport(agent: Agent, changes: readonly IndexChange[]): void;

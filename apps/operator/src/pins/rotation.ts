@@ -7,7 +7,7 @@ import { including, type PinHistory } from './pin-history.ts';
 import { sourceKey, type Rotation } from './pin-store.ts';
 import type { Pin, PinSource } from './pin.ts';
 
-export interface Participant {
+interface Participant {
   readonly available: boolean;
   readonly history: PinHistory;
 }

@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
 import { PinOutcome, PinTries, TokenState } from '@hsm/protocol/agent';
-
 import { backoffMs } from '@hsm/runtime/pause';
 import type { RunResult } from '@hsm/runtime/queue';
 import type { OperatorContext } from '../context.ts';
@@ -63,7 +62,7 @@ export class TokenKeeper {
       await session.change((agent, options) => agent.logout({ serial }, options));
       return true;
     }
-    if (isBehind(record.pins, withReport(record.pins, status))) {
+    if (differs(record.pins, withReport(record.pins, status))) {
       await this.#record(placement, (history) => withReport(history, status));
       return true;
     }
@@ -102,8 +101,7 @@ export class TokenKeeper {
     await this.#fleet.ledger.update((state) => {
       const record = recordOf(state, serial);
       // Another replica may have forgotten the token, or an outgoing leader tried this PIN.
-      if (record?.trust !== 'approved' || isBehind(before, record.pins))
-        throw new Error('Its record changed');
+      if (record?.trust !== 'approved' || differs(before, record.pins)) throw new Error('Its record changed');
       record.pins = withAttempt(record.pins, pin.id);
     });
     const request = { serial, pin: pin.value, pinId: pin.id, allowFinalTry, onlyIfTriesFull };
@@ -158,7 +156,7 @@ export class TokenKeeper {
 }
 
 /** A field that is unset equals one that is missing. */
-function isBehind(history: PinHistory, newer: PinHistory): boolean {
+function differs(history: PinHistory, newer: PinHistory): boolean {
   const defined = (value: PinHistory) =>
     new Map(Object.entries(value).filter(([, field]) => field !== undefined));
   return !isDeepStrictEqual(defined(history), defined(newer));

@@ -1,14 +1,11 @@
 import { z } from 'zod';
 import { MAX_PATH_LENGTH } from '../limits.ts';
+import { objectName, secretKey } from './delivery-fields.ts';
 import { cel, defineKind, type NamespacedResource } from './kind.ts';
 import { labelSelector } from './label-selector.ts';
 import { readyColumns, statusFields } from './status.ts';
 
 const usbId = z.string().regex(/^(0x)?[0-9a-fA-F]{4}$/);
-const objectName = z
-  .string()
-  .max(253)
-  .regex(/^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$/);
 const namespaceName = z
   .string()
   .max(63)
@@ -63,11 +60,7 @@ const pkcs11 = z.object({
   pinSecret: z
     .object({
       name: objectName.describe("The Secret's name."),
-      key: z
-        .string()
-        .max(253)
-        .regex(/^[-._a-zA-Z0-9]+$/)
-        .describe('The key that holds the PIN. One final line break is not part of the PIN.'),
+      key: secretKey.describe('The key that holds the PIN. One final line break is not part of the PIN.'),
       namespace: z
         .string()
         .max(63)
@@ -167,8 +160,6 @@ const status = z
   .prefault({});
 
 export type HSMDevice = NamespacedResource<typeof spec, typeof status>;
-export type AccessRule = z.output<typeof accessRule>;
-export type MirroringSpec = z.output<typeof mirroringSpec>;
 
 export const hsmDevices = defineKind<HSMDevice>({
   kind: 'HSMDevice',
