@@ -86,6 +86,22 @@ test('restore overwrites only when asked, and never deletes', async () => {
   expect([await value('kept/a'), await value('kept/b')]).toEqual(['old', 'later']);
 });
 
+test('a secret that cannot be stored is named, and holds up no other, however large', async () => {
+  const large = randomBytes(1024 * 1024).toString('base64');
+  const entries = ['a', 'b', 'not a path', 'c', 'd', 'e', 'f'].map((name) => ({
+    path: `mixed/${name}`,
+    data: { large },
+  }));
+  const input = JSON.stringify({ format: 'hsm-secrets-backup', version: 1, createdAt: '', secrets: entries });
+  await runCommand('age', ['--recipient', recipient, '--output', pathOf('mixed.age')], { input });
+
+  await using rebuilt = await startSandbox();
+  const plugin = pluginOn(rebuilt);
+  const { code, stderr } = await plugin.attempt(`restore ${pathOf('mixed.age')} -i ${identity}`);
+  expect({ code, stderr }).toEqual({ code: 1, stderr: expect.stringContaining('mixed/not a path: ') });
+  expect(await plugin.json(`backup again.age -r ${recipient}`)).toMatchObject({ secrets: 6 });
+});
+
 test('a passphrase typed on a terminal opens from a file', async () => {
   const typed = await hsm.onTerminal('backup typed.age --prefix default/db', [
     ['Passphrase:', 'correct horse\r'],

@@ -30,7 +30,8 @@ async function doctor(options: CommonOptions): Promise<void> {
     if (!isStructured(options.output)) print(finding);
   }
   const faults = findings.filter(({ level }) => level === 'fault').length;
-  show(options.output, { faults, findings }, () => faults === 0 && say('\nNo faults found.'));
+  const scope = findings.some(({ level }) => level === 'skipped') ? ' in what could be checked' : '';
+  show(options.output, { faults, findings }, () => faults === 0 && say(`\nNo faults found${scope}.`));
   if (faults > 0)
     throw new Failure('failed', `${count(faults, 'fault')} found. The first often causes the rest.`);
 }

@@ -12,6 +12,7 @@ interface GetOptions extends CommonOptions {
   readonly key?: string;
   readonly raw?: boolean;
   readonly previous?: boolean;
+  readonly fromToken?: string;
 }
 
 export function addGetCommand(program: Command): void {
@@ -25,18 +26,25 @@ export function addGetCommand(program: Command): void {
     .option('--key <key>', 'print this value and a newline')
     .addOption(new Option('--raw', 'with --key: print the exact bytes').conflicts('output'))
     .option('--previous', 'print values of the version before the current one')
+    .addOption(
+      new Option('--from-token <serial>', "print values of this token's copy, even a stale one").conflicts(
+        'previous',
+      ),
+    )
     .action(get);
 }
 
 async function get(path: string, options: GetOptions): Promise<void> {
-  const { key, previous, output } = options;
+  const { key, previous, fromToken: token, output } = options;
   const printsValues = key !== undefined || isStructured(output);
   if (options.raw && key === undefined) throw new Failure('usage', '--raw needs --key.');
-  if (previous && !printsValues) throw new Failure('usage', '--previous needs --key, -o json or -o yaml.');
+  if ((previous || token) && !printsValues) {
+    throw new Failure('usage', 'Say which values to print: add --key, -o json or -o yaml.');
+  }
 
   using session = await connect(options);
   if (!printsValues) return describe(await session.client.describeSecret(path));
-  const secret = await session.client.readSecret(path, { key, previous });
+  const secret = await session.client.readSecret(path, { key, previous, token });
   const values = decodeValues(secret.data);
   if (key === undefined) return show(output, { ...secret, ...valuesDocument(values) }, () => {});
   const value = values.get(key);

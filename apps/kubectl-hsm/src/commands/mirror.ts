@@ -39,7 +39,8 @@ export function addMirrorCommands(program: Command): void {
   defineCommand(mirror, {
     name: 'resolve',
     summary: "Make one token's copy of a secret the newest",
-    details: 'This settles a conflict, accepts a stale copy, or brings back a path from a returned token.',
+    details:
+      'This settles a conflict, accepts a stale copy, or brings back a path from a returned token. To see a copy first, use get --from-token.',
   })
     .addArgument(pathArgument())
     .requiredOption('--keep <serial>', 'the token whose copy wins')

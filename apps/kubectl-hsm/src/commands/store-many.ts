@@ -1,4 +1,5 @@
 import { MAX_REQUEST_BYTES } from '@hsm/api/limits';
+import { hasCode } from '@hsm/api/rest/api-error';
 import type { BatchChange, BatchOutcome, BatchResult, SecretMetadata } from '@hsm/api/rest/secret-schemas';
 import { encodeValues } from '@hsm/api/rest/values';
 import { count, note } from '@hsm/terminal/output';
@@ -48,7 +49,7 @@ function sendAll(changes: readonly BatchChange[], send: Send): Promise<BatchOutc
     const outcomes: BatchOutcome[] = [];
     for (const batch of inBatches(changes)) {
       report(`${outcomes.length} of ${count(changes.length, 'secret')}`);
-      const { results } = await send(batch).catch((error: unknown) => {
+      const results = await sendApart(batch, send).catch((error: unknown) => {
         if (outcomes.length > 0)
           note(`Stopped after ${count(outcomes.length, 'secret')}. Run it again to go on.`);
         throw error;
@@ -57,6 +58,23 @@ function sendAll(changes: readonly BatchChange[], send: Send): Promise<BatchOutc
     }
     return outcomes;
   });
+}
+
+/** The API refuses a whole batch for one secret that it cannot store, so that one is found by halving. */
+async function sendApart(changes: readonly BatchChange[], send: Send): Promise<BatchOutcome[]> {
+  try {
+    return (await send(changes)).results;
+  } catch (error) {
+    if (!hasCode(error, 'invalid_secret', 'too_large')) throw error;
+    const { code, message } = error;
+    if (changes.length === 1)
+      return changes.map(({ path }) => ({ success: false, path, error: { code, message } }));
+    const half = Math.ceil(changes.length / 2);
+    return [
+      ...(await sendApart(changes.slice(0, half), send)),
+      ...(await sendApart(changes.slice(half), send)),
+    ];
+  }
 }
 
 function* inBatches(changes: readonly BatchChange[]): Generator<BatchChange[]> {
