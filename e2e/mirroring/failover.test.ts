@@ -163,7 +163,8 @@ describe('when only a stale token is left', () => {
     await hsm.api.syncMirrors();
     await hsm.expectDelivered('apart', { a: 'on two', b: 'later' });
     expect(await hsm.status('apart')).toMatchObject({ syncConflict: true });
-    expect(await hsm.onToken(1)).toMatchObject({ apart: { a: 'on one' } });
+    const loser = await sandbox.hsm(['get', 'apart', '--from-token', hsm.serial(1), '--key', 'a']);
+    expect(loser.stdout).toBe('on one\n');
 
     await hsm.api.keepCopy('apart', hsm.serial(1));
     await hsm.expectStates('apart', 'current current current');

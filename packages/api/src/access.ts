@@ -1,7 +1,7 @@
 import { type LabelSelector, matchesSelector } from './resources/label-selector.ts';
 
 /** The part of an HSMDevice that says who may use its paths. */
-export interface GrantingDevice {
+interface GrantingDevice {
   readonly metadata: { readonly name: string; readonly namespace?: string };
   readonly spec: { readonly access?: readonly Grant[] };
 }
@@ -13,7 +13,7 @@ interface Grant {
   readonly write?: boolean;
 }
 
-export interface Requester {
+interface Requester {
   readonly namespace: string;
   /** The namespace's labels. Unset when it is not known, and then no selector matches it. */
   readonly labels: Readonly<Record<string, string>> | undefined;

@@ -19,7 +19,7 @@ import { survey, type Survey } from './survey.ts';
 /** A write copies itself; this leaves it time to, and gathers a burst into one comparison. */
 const SETTLE_MS = 250;
 
-export interface MirrorParts {
+interface MirrorParts {
   readonly fleet: Fleet;
   readonly copier: Copier;
   readonly log: Log;

@@ -1,3 +1,4 @@
+import { TokenStatus } from '@hsm/protocol/agent';
 import { Entry, type Mutation, MutationResult, Refusal, type Summary } from '@hsm/protocol/secret';
 import { silentLog } from '@hsm/runtime/log';
 import { describe, expect, jest, test } from '@jest/globals';
@@ -304,5 +305,31 @@ describe('write', () => {
     ],
   ])('refuses %s', async (_name, tokens, change, reason) => {
     expect(await vaultOf(tokens).write(KEY, [change])).toMatchObject([{ kind: 'refused', reason }]);
+  });
+});
+
+describe('mirrorNow', () => {
+  const source = () =>
+    token('a', NEW, { read: async () => [Entry.create({ path: PATH, data: dataOf('new') })] });
+  const full = async () => [
+    MutationResult.create({
+      outcome: { $case: 'refused', value: { reason: Refusal.NO_ROOM, message: 'It is full' } },
+    }),
+  ];
+  const readOnly = TokenStatus.create({ store: { readOnlyReason: 'It cannot do ECDH' } });
+
+  test.each([
+    ['a full mirror', [source(), token('b', OLD, { write: full })], 'token b on node-b: It is full'],
+    [
+      'a mirror that cannot be written',
+      [source(), token('b', OLD, { status: readOnly })],
+      'It cannot do ECDH',
+    ],
+    ['a source that cannot be read', [token('a', NEW), token('b', OLD)], 'reading token a on node-a failed'],
+  ])('reports %s, and the path as differing', async (_name, tokens, message) => {
+    expect(await vaultOf(device(tokens)).mirrorNow(KEY)).toMatchObject({
+      errors: [expect.stringContaining(message)],
+      differences: [{ path: PATH, copies: [{ state: 'current' }, { state: 'behind' }] }],
+    });
   });
 });

@@ -13,7 +13,7 @@ import type { Change, Copy, MirrorReport, Vault } from './vault.ts';
 import { formatTag, parseTag, type VersionTag } from './version-tag.ts';
 import { Writer } from './writer.ts';
 
-export interface VaultOptions {
+interface VaultOptions {
   readonly fleet: Fleet;
   readonly log: Log;
   /** `checksumKey` keys the digests in the tokens' indexes. */

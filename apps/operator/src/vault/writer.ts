@@ -42,7 +42,7 @@ interface Attempt extends Request {
   outcome?: Refused | { readonly kind: 'applied'; readonly token: Token; readonly applied: Applied };
 }
 
-export interface WriterParts {
+interface WriterParts {
   readonly values: Values;
   readonly copier: Copier;
   readonly until: Until;
