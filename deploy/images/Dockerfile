@@ -44,6 +44,7 @@ ENTRYPOINT ["node", "/app/hsm-operator.js"]
 
 FROM runtime AS agent
 # libccid drives only the readers on its list, and learned the Pico's own USB id in 1.8.0.
+# The link gives OpenSC one path on every architecture, the one in the predecessor's examples.
 RUN apt-get update && apt-get install -y --no-install-recommends opensc pcscd libccid \
  && apt-get clean && rm -rf /var/lib/apt/lists/* \
  && sed -i \
@@ -51,6 +52,7 @@ RUN apt-get update && apt-get install -y --no-install-recommends opensc pcscd li
       -e '/<key>ifdProductID</{n;s|$|\n\t\t<string>0x10FD</string>|}' \
       -e '/<key>ifdFriendlyName</{n;s|$|\n\t\t<string>Pol Henarejos Pico HSM</string>|}' \
       /etc/libccid_Info.plist \
+ && ln -s /usr/lib/*-linux-gnu/opensc-pkcs11.so /usr/lib/ \
  && ln -s /app/hsm-token.js /usr/local/bin/hsm-token
 COPY deploy/images/supervise-pcscd /usr/local/bin/
 COPY --from=binding /out /app/node_modules/pkcs11js

@@ -1,17 +1,29 @@
+import { hsmDevices } from '@hsm/api/resources/hsm-device';
 import { pods } from '@hsm/runtime/kube/kinds';
+import { readyCondition } from '@hsm/runtime/status';
 import { eventually } from '@hsm/testkit/eventually';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
-import { kube, kubectl, namespace, cleanCluster, prepareCluster } from './testing/cluster.ts';
-import { expectPcscdToAnswer } from './testing/inside-pods.ts';
-import { agentImage } from './testing/values.ts';
+import {
+  agentOn,
+  cleanCluster,
+  installChart,
+  kube,
+  kubectl,
+  namespace,
+  PATIENCE,
+  prepareCluster,
+} from './testing/cluster.ts';
+import { expectPcscdToAnswer, metricsOf } from './testing/inside-pods.ts';
+import { agentImage, operatorImage } from './testing/values.ts';
 
+let node: string | undefined;
 const POD = 'pcscd';
 const shell = async (script: string) =>
   (await kubectl(['exec', POD, '--', 'sh', '-ec', script])).stdout.trim();
 const starts = async () => (await kubectl(['logs', POD])).stdout.match(/(?<=^Starting pcscd; readers: ).*/gm);
 
 beforeAll(async () => {
-  await prepareCluster();
+  [node] = await prepareCluster();
   const container = {
     name: 'pcscd',
     image: agentImage.reference,
@@ -71,7 +83,36 @@ test('libccid knows both Pico ids and the SmartCard-HSM', async () => {
 });
 
 test('it has hsm-token, and no compiler, package manager for Node or development dependency', async () => {
-  expect(await shell('hsm-token --help')).toContain('Usage');
+  await shell('hsm-token tokens --module /usr/lib/opensc-pkcs11.so');
   expect(await shell('for tool in cc g++ make python3 npm; do command -v $tool || true; done')).toBe('');
   expect(await shell('ls /app/node_modules')).toBe('pkcs11js');
+});
+
+test('with the default HSMDevice, a node without a token is healthy, and a Pico in sysfs sets OpenSC looking', async () => {
+  await installChart({
+    image: operatorImage.values,
+    agentImage: agentImage.values,
+    agent: { extraEnv: [{ name: 'HSM_SYSFS_ROOT', value: '/tmp/sys' }] },
+    hsmdevice: { enabled: true },
+  });
+  const agent = await agentOn(node);
+  await eventually(async () => {
+    expect(readyCondition((await kube.get(hsmDevices, { namespace, name: 'hsm' }))!)?.reason).toBe('NoToken');
+  }, PATIENCE);
+
+  const script = `mkdir -p /tmp/new/bus/usb/devices; cd /tmp/new/bus/usb/devices; mkdir 1-2 1-2:1.0
+    echo 0b >1-2:1.0/bInterfaceClass; cd 1-2
+    echo 2e8a >idVendor; echo 10fd >idProduct; echo E66038B7 >serial; echo 1 >busnum; echo 4 >devnum
+    mv /tmp/new /tmp/sys`;
+  await kubectl(['exec', agent.metadata.name, '--', 'sh', '-ec', script]);
+
+  // The module loads and is asked. With no real reader behind the entry, it has no token to show.
+  await eventually(async () =>
+    expect(await metricsOf(agent)).toMatch(/^hsm_token_calls_total.*result="(ok|absent)"/m),
+  );
+  console.log(
+    (await metricsOf(agent)).match(/^hsm_token_calls.*/gm),
+    (await kubectl(['get', 'hsm', '-oyaml'])).stdout,
+    (await kubectl(['logs', agent.metadata.name])).stdout,
+  );
 });

@@ -1,6 +1,6 @@
 import { hsmSecrets } from '@hsm/api/resources/hsm-secret';
 import { AGENT_IDENTITY, OPERATOR_IDENTITY } from '@hsm/protocol/identities';
-import { configMaps, nodes as kubeNodes, type Pod, pods, secrets, services } from '@hsm/runtime/kube/kinds';
+import { configMaps, nodes as kubeNodes, pods, secrets, services } from '@hsm/runtime/kube/kinds';
 import { RELEASE } from '@hsm/testkit/chart';
 import { createAuthority } from '@hsm/testkit/control-plane/authority';
 import { eventually } from '@hsm/testkit/eventually';
@@ -25,7 +25,7 @@ import {
   runPod,
   store,
 } from './testing/cluster.ts';
-import { crash, expectPcscdToAnswer, inOperatorPod, memoryOf } from './testing/inside-pods.ts';
+import { crash, expectPcscdToAnswer, inOperatorPod, memoryOf, metricsOf } from './testing/inside-pods.ts';
 import { alertRules, dashboardQueries } from './testing/monitoring-files.ts';
 import { mirroredValues, operatorImage } from './testing/values.ts';
 
@@ -105,15 +105,7 @@ test('from the network, the REST API is served only over TLS', async () => {
 });
 
 test('the pods serve every metric that an alert or the dashboard uses', async () => {
-  const scrape = async ({ metadata }: Pod, port: number) =>
-    (
-      await kubectl([
-        'get',
-        '--raw',
-        `/api/v1/namespaces/${namespace}/pods/${metadata.name}:${port}/proxy/metrics`,
-      ])
-    ).stdout;
-  const served = (await scrape(await leader(), 8080)) + (await scrape(await agentOn(nodes[0]), 8093));
+  const served = (await metricsOf(await leader())) + (await metricsOf(await agentOn(nodes[0])));
   const queries = [...alertRules.map(({ expr }) => expr), ...dashboardQueries].join();
   const used = new Set(queries.replaceAll('_bucket', '').match(/hsm_\w+/g));
 

@@ -33,6 +33,13 @@ export async function crash({ metadata, spec }: Pod): Promise<void> {
   await runPod('crash', container, { hostPID: true, nodeName: spec?.nodeName, securityContext });
 }
 
+/** Read from inside, where no network policy stands in the way. */
+export async function metricsOf({ metadata }: Pod): Promise<string> {
+  const port = metadata.labels?.['app.kubernetes.io/component'] === 'agent' ? 8093 : 8080;
+  const script = `console.log(await (await fetch('http://127.0.0.1:${port}/metrics')).text())`;
+  return (await kubectl(['exec', metadata.name, '--', 'node', '--eval', script])).stdout;
+}
+
 interface Summary {
   pods: { podRef: { uid: string }; memory?: { time: string; workingSetBytes: number } }[];
 }
