@@ -17,7 +17,8 @@ WORKDIR /src
 COPY --from=manifests /src .
 RUN npm ci --ignore-scripts --no-audit --no-fund && npm cache clean --force
 COPY . .
-RUN TURBO_TELEMETRY_DISABLED=1 npx turbo run build --filter=@hsm/operator --filter=@hsm/agent
+RUN TURBO_TELEMETRY_DISABLED=1 npx turbo run build --filter=@hsm/operator --filter=@hsm/agent \
+ && chmod +x apps/agent/dist/hsm-token.js
 
 # The PKCS#11 binding is the one native part.
 FROM $BASE_IMAGE AS binding

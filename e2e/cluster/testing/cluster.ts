@@ -33,7 +33,8 @@ export const hsm: Runner = (args, options) =>
   runCommand(process.execPath, [builtPrograms['kubectl-hsm'], ...args], options);
 
 export function installChart(values: object, chart = chartFolder) {
-  const flags = ['--install', '--wait', '--timeout=5m', '--values=-'];
+  // A plain --wait would also wait for the HSMDevice, which some tests leave without a token.
+  const flags = ['--install', '--wait=legacy', '--timeout=5m', '--values=-'];
   return helm(['upgrade', RELEASE, chart, ...flags], { input: JSON.stringify(values) });
 }
 
