@@ -108,11 +108,6 @@ test('with the default HSMDevice, a node without a token is healthy, and a Pico 
 
   // The module loads and is asked. With no real reader behind the entry, it has no token to show.
   await eventually(async () =>
-    expect(await metricsOf(agent)).toMatch(/^hsm_token_calls_total.*result="(ok|absent)"/m),
-  );
-  console.log(
-    (await metricsOf(agent)).match(/^hsm_token_calls.*/gm),
-    (await kubectl(['get', 'hsm', '-oyaml'])).stdout,
-    (await kubectl(['logs', agent.metadata.name])).stdout,
+    expect(await metricsOf(agent)).toMatch(/^hsm_token_calls_total{operation="listTokens",result="ok"}/m),
   );
 });

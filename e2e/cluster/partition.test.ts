@@ -55,7 +55,12 @@ test("when the leader's node is cut off, the other takes over, and the returning
   await setLink(lost, 'down');
   await eventually(async () => (await leader()).spec?.nodeName === survivor, PATIENCE);
   await store(KEPT, 'password', 'during');
-  await hsm(['delete', DELETED, '--force']);
+  // The lost replica still counts as Ready for a while, so any one command may fail.
+  await eventually(async () => {
+    expect([0, NOT_FOUND]).toContain(
+      (await hsm(['delete', DELETED, '--force'], { allowFailure: true })).code,
+    );
+  }, PATIENCE);
   await expectSecret('kept', 'password', 'during');
 
   await setLink(lost, 'up');
@@ -69,7 +74,9 @@ test("when the leader's node is cut off, the other takes over, and the returning
     async () => expect((await hsm(['get', KEPT, '--key=password', '--raw'])).stdout).toBe('during'),
     PATIENCE,
   );
-  expect((await hsm(['get', DELETED], { allowFailure: true })).code).toBe(NOT_FOUND);
+  await eventually(async () =>
+    expect((await hsm(['get', DELETED], { allowFailure: true })).code).toBe(NOT_FOUND),
+  );
   expect(await kube.get(secrets, metadata)).toMatchObject({
     metadata: { uid: metadata.uid },
     data: { password: btoa('during') },

@@ -17,6 +17,12 @@ hsmdevice:
   devices:
     - name: hsm
       deviceType: PicoHSM
+      # Any other smart card on the node is never sent the PIN.
+      discovery:
+        usb:
+          - { vendorId: "20a0", productId: "4230" } # Pico HSM, Nitrokey HSM 2
+          - { vendorId: "2e8a", productId: "10fd" } # Pico HSM, current firmware
+          - { vendorId: "04e6", productId: "5816" } # SmartCard-HSM
       pkcs11:
         pinSecret: { name: hsm-pin, key: pin }
 

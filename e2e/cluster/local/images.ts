@@ -31,7 +31,7 @@ const buildah = (args: string[]) =>
 async function build(tag: string, file: string, context: string, ...flags: string[]): Promise<void> {
   console.log(`Building ${tag}`);
   const { stdout: fileLimit } = await runCommand('sh', ['-c', 'ulimit -Hn']);
-  const extraCa = process.env.NODE_EXTRA_CA_CERTS;
+  const trusted = process.env.NODE_EXTRA_CA_CERTS ?? '/etc/ssl/certs/ca-certificates.crt';
   await retryOnce(() =>
     buildah([
       'build',
@@ -41,9 +41,9 @@ async function build(tag: string, file: string, context: string, ...flags: strin
       // buildah's defaults need a capability that a CI container lacks.
       `--ulimit=nofile=${fileLimit.trim()}:${fileLimit.trim()}`,
       '--ulimit=nproc=4096:4096',
-      ...(extraCa
-        ? [`--volume=${extraCa}:/run/ca.crt:ro`, '--build-arg=NODE_EXTRA_CA_CERTS=/run/ca.crt']
-        : []),
+      // Lent to npm, in case a proxy inspects TLS.
+      `--volume=${trusted}:/run/ca.crt:ro`,
+      '--build-arg=NODE_EXTRA_CA_CERTS=/run/ca.crt',
       `--tag=${tag}`,
       `--file=${file}`,
       ...flags,
