@@ -176,7 +176,10 @@ describe('kubeconfigs', () => {
 describe('finding the operator', () => {
   test('a look-alike Service is never chosen by guessing', async () => {
     const namespace = await sandbox.createNamespace('aaa');
-    const labels = { 'app.kubernetes.io/name': 'hsm-secrets-operator' };
+    const labels = {
+      'app.kubernetes.io/part-of': 'hsm-secrets-operator',
+      'app.kubernetes.io/component': 'api',
+    };
     const metadata = { namespace, name: 'hsm-secrets-operator-api', labels };
     await sandbox.kube.create(services, { metadata, spec: { ports: [{ port: 8090 }] } });
     try {

@@ -23,7 +23,7 @@ function write(stream: NodeJS.WriteStream, text: string, tag?: readonly [Colour,
   stream.write(`${tag ? `${styleText(...tag, { stream })} ` : ''}${printable(text)}\n`);
 }
 
-export type Row = readonly (string | number | undefined)[];
+type Row = readonly (string | number | undefined)[];
 
 /** Aligned columns. An empty cell shows as `-`, so that splitting on spaces keeps working. */
 export function table(rows: readonly Row[]): string {

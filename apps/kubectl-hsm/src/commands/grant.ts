@@ -77,9 +77,9 @@ async function chooseDevice({ kube, operator }: Session, kind: Kind<HSMDevice>, 
     if (isKubeError(error, 403)) return kube.list(kind, { namespace: operator.namespace });
     throw error;
   });
-  const named = all.filter(
-    ({ metadata }) => !wanted || wanted === metadata.name || wanted === keyOf(metadata),
-  );
+  const named = all
+    .filter(isHonoured)
+    .filter(({ metadata }) => !wanted || wanted === metadata.name || wanted === keyOf(metadata));
   const [device, other] = named;
   if (!device)
     throw new Failure(
@@ -91,6 +91,11 @@ async function chooseDevice({ kube, operator }: Session, kind: Kind<HSMDevice>, 
     'usage',
     `Choose with --device: ${named.map(({ metadata }) => keyOf(metadata)).join(', ')}.`,
   );
+}
+
+/** The operator ignores an HSMDevice in a tenant's namespace, and its rules with it. */
+export function isHonoured({ status }: HSMDevice): boolean {
+  return !status?.conditions?.some(({ reason }) => reason === 'NamespaceNotAllowed');
 }
 
 function isDeclaredElsewhere({ metadata }: HSMDevice): boolean {

@@ -53,7 +53,7 @@ export function addMirrorCommands(program: Command): void {
     });
 }
 
-export function awayTokens({ tokens }: DeviceOverview): string[] {
+function awayTokens({ tokens }: DeviceOverview): string[] {
   return tokens
     .filter(({ trust, available }) => trust === 'approved' && !available)
     .map(({ serial }) => serial);

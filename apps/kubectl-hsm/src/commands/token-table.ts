@@ -1,16 +1,8 @@
 import type { DeviceOverview, TokenOverview } from '@hsm/api/rest/device-schemas';
+import { fullness } from '@hsm/api/room';
 import { note, say, table } from '@hsm/terminal/output';
 
-/** The share of a token's room that is free, by its tighter limit. Unset when it has no known limit. */
-export function percentFree({ room }: TokenOverview): number | undefined {
-  const shares = [
-    [room?.usedObjects, room?.totalObjects],
-    [room?.usedBytes, room?.totalBytes],
-  ].flatMap(([used = 0, total = 0]) => (total > 0 ? [Math.max(0, 1 - used / total)] : []));
-  return shares.length > 0 ? Math.floor(100 * Math.min(...shares)) : undefined;
-}
-
-export function tokenState({ trust, state }: TokenOverview): string {
+function tokenState({ trust, state }: TokenOverview): string {
   return { approved: state, waiting: 'Waiting', forgotten: 'Forgotten' }[trust];
 }
 
@@ -45,9 +37,9 @@ export function printTokens(devices: readonly DeviceOverview[], { detailed = fal
   if (remarks.length > 0) say(`${rows.length > 0 ? '\n' : ''}${remarks.join('\n')}`);
 }
 
-function roomLeft(token: TokenOverview): string | undefined {
-  const percent = percentFree(token);
-  return percent === undefined ? token.room && 'unlimited' : `${percent}%`;
+export function roomLeft(token: TokenOverview): string | undefined {
+  const used = fullness(token);
+  return used === undefined ? token.room && 'unlimited' : `${Math.floor(100 * (1 - used))}%`;
 }
 
 function tokenRemarks({ available, message, readOnlyReason, damage, warnings }: TokenOverview): string[] {

@@ -4,7 +4,8 @@ import { keyOf } from '@hsm/runtime/kube/kind';
 import { type Pod, pods, type Service, services } from '@hsm/runtime/kube/kinds';
 import { Failure } from '@hsm/terminal/failure';
 
-export const APP_LABEL = 'app.kubernetes.io/name=hsm-secrets-operator';
+/** The chart's `nameOverride` changes the `name` label, and not these. */
+const SERVICE_LABELS = 'app.kubernetes.io/part-of=hsm-secrets-operator,app.kubernetes.io/component=api';
 const USUAL_NAMESPACE = 'hsm-secrets-operator-system';
 const SERVICE_SUFFIX = '-api';
 
@@ -15,6 +16,7 @@ export interface Operator {
   /** The Deployment, which is what an HSMSecret's `parentRef` names. */
   readonly name: string;
   readonly podSelector: string;
+  readonly agentSelector: string;
 }
 
 /**
@@ -24,7 +26,7 @@ export interface Operator {
 export async function findOperator(kube: KubeClient, chosen: string | undefined): Promise<Operator> {
   const search = async (namespace: string | undefined) => {
     const found = await kube
-      .list(services, { namespace, labelSelector: APP_LABEL })
+      .list(services, { namespace, labelSelector: SERVICE_LABELS })
       .catch((error: unknown) => {
         throw namespace && isKubeError(error, 403) ? tunnelDenied(namespace) : error;
       });
@@ -56,12 +58,15 @@ export async function findOperator(kube: KubeClient, chosen: string | undefined)
 
 function operatorBehind({ metadata, spec }: Service): Operator {
   const fullname = metadata.name.slice(0, -SERVICE_SUFFIX.length);
-  const selector = Object.entries(spec?.selector ?? {}).map((label) => label.join('='));
+  const release = Object.entries(spec?.selector ?? {})
+    .filter(([name]) => name !== 'control-plane')
+    .map((label) => label.join('='));
   return {
     namespace: metadata.namespace,
     fullname,
     name: `${fullname}-controller-manager`,
-    podSelector: [APP_LABEL, 'control-plane=controller-manager', ...selector].join(','),
+    podSelector: [...release, 'control-plane=controller-manager'].join(','),
+    agentSelector: [...release, 'app.kubernetes.io/component=agent'].join(','),
   };
 }
 
@@ -76,11 +81,11 @@ export function operatorPods(kube: KubeClient, { namespace, podSelector }: Opera
   });
 }
 
-export function tunnelDenied(namespace: string): Failure {
+export function tunnelDenied(namespace: string, fullname = 'hsm-secrets-operator'): Failure {
   return new Failure(
     'denied',
     `You may not open a tunnel to the operator in namespace ${namespace}. If it runs elsewhere, add -n NAMESPACE.\n` +
       'Otherwise ask an administrator for:\n' +
-      `  kubectl -n ${namespace} create rolebinding NAME --role=hsm-secrets-operator-tunnel --user=YOU`,
+      `  kubectl -n ${namespace} create rolebinding NAME --role=${fullname}-tunnel --user=YOU`,
   );
 }

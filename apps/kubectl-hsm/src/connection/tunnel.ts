@@ -49,7 +49,7 @@ export class Tunnel extends Agent {
 
   /** Any replica serves the API, so each is tried in turn. */
   async #connect(): Promise<Duplex> {
-    const { namespace } = this.#operator;
+    const { namespace, fullname } = this.#operator;
     const running = (await operatorPods(this.#kube, this.#operator))
       .filter(({ status }) => status?.phase === 'Running')
       .sort((one, other) => Number(isPodReady(other)) - Number(isPodReady(one)));
@@ -59,7 +59,7 @@ export class Tunnel extends Agent {
       try {
         return await portForward(this.#kube.config, pod, apiPort(pod));
       } catch (error) {
-        if (isKubeError(error, 403)) throw tunnelDenied(namespace);
+        if (isKubeError(error, 403)) throw tunnelDenied(namespace, fullname);
         problem = error instanceof Error ? error.message : problem;
       }
     }

@@ -1,5 +1,5 @@
 import { mayAccess } from '@hsm/api/access';
-import type { ParentRef } from '@hsm/api/resources/delivery-fields';
+import { namesOperator } from '@hsm/api/parent-ref';
 import type { HSMDevice } from '@hsm/api/resources/hsm-device';
 import type { ResourceState } from '@hsm/api/rest/secret-schemas';
 import { keyOf } from '@hsm/runtime/kube/kind';
@@ -7,31 +7,16 @@ import { count, some } from '@hsm/terminal/output';
 import { toYaml } from '@hsm/terminal/show';
 import type { Operator } from '../connection/find-operator.ts';
 import { type Finding, findingsOf } from './finding.ts';
-
-/** A resource that uses a stored path. */
-export interface PathUser {
-  readonly kind: string;
-  readonly namespace?: string;
-  readonly name: string;
-  readonly parentRef: Pick<ParentRef, 'name' | 'namespace'> | undefined;
-  /** Whether an operator has ever written its status. */
-  readonly handled: boolean;
-  /** Unset for a ClusterHSMSecret and its children, which need no rule. */
-  readonly needs?: { namespace: string; path: string; write: boolean; device: string | undefined };
-}
+import type { PathUser } from './list-path-users.ts';
 
 type Parent = Pick<Operator, 'name' | 'namespace'>;
 
 const label = (resource: Pick<PathUser, 'kind' | 'namespace' | 'name'>) =>
   `${resource.kind} ${keyOf(resource)}`;
 
-export function isHandledBy({ name, namespace }: Parent, { parentRef }: PathUser): boolean {
-  return parentRef?.name === name && (parentRef.namespace || namespace) === namespace;
-}
-
 export function checkParentRefs(operator: Parent, resources: readonly PathUser[]): Finding[] {
   const { ok, warning, fault } = findingsOf('parentRef');
-  const others = resources.filter((resource) => !isHandledBy(operator, resource));
+  const others = resources.filter(({ parentRef }) => !namesOperator(parentRef, operator));
   if (others.length === 0) return [ok(`${count(resources.length, 'resource')}, all for this operator`)];
   const fix = `To have this operator handle them, set:\nparentRef: {name: ${operator.name}, namespace: ${operator.namespace}}`;
   return [...Map.groupBy(others, ({ handled, parentRef }) => handled && parentRef !== undefined)].map(

@@ -1,11 +1,10 @@
 import type { DeviceOverview, TokenOverview } from '@hsm/api/rest/device-schemas';
+import { fullness, NEARLY_FULL } from '@hsm/api/room';
 import { refOf } from '@hsm/runtime/kube/kind';
 import { count, shellWord } from '@hsm/terminal/output';
 import { mirrorAdvice } from '../commands/mirror.ts';
-import { percentFree } from '../commands/token-table.ts';
+import { roomLeft } from '../commands/token-table.ts';
 import { type Finding, findingsOf } from './finding.ts';
-
-const LOW_ROOM_PERCENT = 10;
 
 export function checkTokens(device: DeviceOverview): Finding[] {
   return [
@@ -41,10 +40,9 @@ function checkToken(token: TokenOverview): Finding[] {
     );
   }
   if (token.readOnlyReason) findings.push(warning(`${name} cannot be written`, token.readOnlyReason));
-  const free = percentFree(token);
-  if (free !== undefined && free < LOW_ROOM_PERCENT) {
+  if ((fullness(token) ?? 0) >= NEARLY_FULL) {
     findings.push(
-      warning(`${name} has ${free}% of its room left`, 'Delete secrets that are no longer used.'),
+      warning(`${name} has ${roomLeft(token)} of its room left`, 'Delete secrets that are no longer used.'),
     );
   }
   return [...findings, ...token.warnings.map((text) => warning(`${name}: ${text}`))];

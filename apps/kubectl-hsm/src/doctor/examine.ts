@@ -1,25 +1,18 @@
-import { clusterHsmSecrets } from '@hsm/api/resources/cluster-hsm-secret';
+import { namesOperator } from '@hsm/api/parent-ref';
 import { hsmDevices } from '@hsm/api/resources/hsm-device';
-import { hsmPushSecrets } from '@hsm/api/resources/hsm-push-secret';
-import { hsmSecrets, storedPathOf } from '@hsm/api/resources/hsm-secret';
 import { API_VERSION } from '@hsm/api/resources/kind';
 import { ignoreNotFound, type KubeClient } from '@hsm/runtime/kube/client';
 import { isKubeError } from '@hsm/runtime/kube/error';
-import type { Kind } from '@hsm/runtime/kube/kind';
 import { namespaces, pods } from '@hsm/runtime/kube/kinds';
-import { APP_LABEL, type Operator, operatorPods } from '../connection/find-operator.ts';
+import { isHonoured } from '../commands/grant.ts';
+import { type Operator, operatorPods } from '../connection/find-operator.ts';
 import { connect, type ConnectionOptions, connectToCluster, type Session } from '../connection/session.ts';
 import { explain } from '../explain.ts';
 import { checkAgentPods, checkCrds, checkDevices, checkOperatorPods } from './check-install.ts';
-import {
-  checkGrants,
-  checkParentRefs,
-  checkReadiness,
-  isHandledBy,
-  type PathUser,
-} from './check-resources.ts';
+import { checkGrants, checkParentRefs, checkReadiness } from './check-resources.ts';
 import { checkTokens } from './check-tokens.ts';
 import { type Finding, findingsOf } from './finding.ts';
+import { listAll, listPathUsers } from './list-path-users.ts';
 
 /** Walks from the CRDs to the resources. A check that cannot be made never stops the later ones. */
 export async function* examine(options: ConnectionOptions): AsyncGenerator<Finding> {
@@ -58,8 +51,7 @@ export async function* examine(options: ConnectionOptions): AsyncGenerator<Findi
 }
 
 async function checkWorkloads({ kube, operator }: Session): Promise<Finding[]> {
-  const { namespace } = operator;
-  const labelSelector = `${APP_LABEL},app.kubernetes.io/component=agent`;
+  const { namespace, agentSelector: labelSelector } = operator;
   return [
     ...(await attempt('Operator', async () =>
       checkOperatorPods(namespace, await operatorPods(kube, operator)),
@@ -72,57 +64,16 @@ async function checkWorkloads({ kube, operator }: Session): Promise<Finding[]> {
 
 async function checkManifests(kube: KubeClient, operator: Operator | undefined): Promise<Finding[]> {
   const resources = await listPathUsers(kube);
-  const ours = resources.filter((resource) =>
-    operator ? isHandledBy(operator, resource) : resource.parentRef,
+  const ours = resources.filter(({ parentRef }) =>
+    operator ? namesOperator(parentRef, operator) : parentRef,
   );
   const grants = await attempt('Grants', async () => {
-    const devices = await listAll(kube, hsmDevices);
+    const devices = (await listAll(kube, hsmDevices)).filter(isHonoured);
     const all = await kube.list(namespaces, { metadataOnly: true });
     const labels = new Map(all.map(({ metadata }) => [metadata.name, metadata.labels ?? {}]));
     return devices.length > 0 ? checkGrants(devices, ours, labels) : [];
   });
   return [...(operator ? checkParentRefs(operator, resources) : []), ...grants];
-}
-
-async function listPathUsers(kube: KubeClient): Promise<PathUser[]> {
-  const [readers, pushers, clusterWide] = await Promise.all([
-    listAll(kube, hsmSecrets),
-    listAll(kube, hsmPushSecrets),
-    listAll(kube, clusterHsmSecrets),
-  ]);
-  const namespaced = (
-    kind: string,
-    resource: (typeof readers | typeof pushers)[number],
-    write: boolean,
-  ): PathUser => {
-    const { metadata, spec } = resource;
-    const { name, namespace } = metadata;
-    const isChild = metadata.ownerReferences?.some((owner) => owner.kind === clusterHsmSecrets.kind);
-    const needs = isChild
-      ? undefined
-      : { namespace, path: storedPathOf(resource), write, device: spec.device };
-    return { kind, namespace, name, parentRef: spec.parentRef, handled: isHandled(resource), needs };
-  };
-  return [
-    ...readers.map((reader) => namespaced(hsmSecrets.kind, reader, Boolean(reader.spec.generate?.length))),
-    ...pushers.map((pusher) => namespaced(hsmPushSecrets.kind, pusher, true)),
-    ...clusterWide.map((resource) => ({
-      kind: clusterHsmSecrets.kind,
-      name: resource.metadata.name,
-      parentRef: resource.spec.hsmSecretSpec.parentRef,
-      handled: isHandled(resource),
-    })),
-  ];
-}
-
-/** The predecessor's CRDs give `status` no default. */
-function isHandled({ status }: { status?: { conditions?: { reason: string }[] } }): boolean {
-  return status?.conditions?.some(({ reason }) => reason !== 'Unclaimed') ?? false;
-}
-
-/** A kind whose CRD is missing has no objects. */
-async function listAll<Resource>(kube: KubeClient, kind: Kind<Resource>): Promise<Resource[]> {
-  return (await kube.list(kind).catch(ignoreNotFound)) ?? [];
 }
 
 function attempt(check: string, run: () => Promise<Finding[]>): Promise<Finding[]> {
