@@ -1,9 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
+import http from 'node:http';
+import https from 'node:https';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { KubeConfig } from '@kubernetes/client-node';
-import { Agent, request } from 'undici';
 import { eventually } from '../eventually.ts';
 import { ManagedProcess } from '../managed-process.ts';
 import { LOOPBACK, Ports } from '../ports.ts';
@@ -81,14 +82,13 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
   const kubeconfigPath = await writeKubeconfig('admin', { token });
   const kubectl = runnerFor('kubectl', { KUBECONFIG: kubeconfigPath, KUBECACHEDIR: join(state, 'cache') });
 
-  const dispatcher = cleanup.adopt(new Agent({ connect: { ca: certificate.cert } }), (agent) =>
-    agent.destroy(),
-  );
-  const answers = (probeUrl: string) => async () => {
-    const reply = await request(probeUrl, { dispatcher, headers: { authorization: `Bearer ${token}` } });
-    await reply.body.dump();
-    return reply.statusCode === 200;
-  };
+  const answers = (probeUrl: string) => () =>
+    new Promise((resolve, reject) => {
+      const settings = { agent: false, ca: certificate.cert, headers: { authorization: `Bearer ${token}` } };
+      (probeUrl.startsWith('https:') ? https : http)
+        .get(probeUrl, settings, (reply) => resolve(reply.resume().statusCode === 200))
+        .on('error', reject);
+    });
   const manage = (command: string, flags: Record<string, string | number | boolean>, probeUrl: string) =>
     cleanup.adopt(
       new ManagedProcess({
