@@ -168,6 +168,24 @@ describe('following the token', () => {
     expect(await kube.list(secrets, { namespace: tenant.namespace })).toHaveLength(100);
   });
 
+  test('a rotation reaches many resources, each with one status and one event', async () => {
+    const names = Array.from({ length: 50 }, (_, index) => `app-${index}`);
+    await tenant.store('db', { password: first });
+    await Promise.all(names.map((name) => tenant.create(name, { path: tenant.path('db') })));
+    for (const name of names) await tenant.reaches(name, 'Synced');
+    await expectQuiet(sandbox, 0);
+    const since = sandbox.audit.mark();
+    const { version } = await tenant.store('db', { password: second });
+
+    await eventually(async () => {
+      const resources = await kube.list(hsmSecrets, { namespace: tenant.namespace });
+      expect(resources.map(({ status }) => status.source.version)).toEqual(names.map(() => version));
+    });
+    await expectQuiet(sandbox, 0);
+    const each = ['patch secrets', 'patch hsmsecrets status', 'create events'];
+    expect((await tenant.requests(since)).toSorted()).toEqual(names.flatMap(() => each).toSorted());
+  });
+
   test('checksums tell where a key ends, and say nothing across resources', async () => {
     const before = await tenant.sync('db', { ab: 'c' });
     const twin = await tenant.sync('twin', { ab: 'c' });

@@ -1,10 +1,10 @@
 import { clusterHsmSecrets, type ClusterHSMSecret } from '@hsm/api/resources/cluster-hsm-secret';
 import { hsmSecrets } from '@hsm/api/resources/hsm-secret';
+import { createClient } from '@hsm/api/rest/client';
 import { EventRecorder } from '@hsm/runtime/events';
 import { events, secrets } from '@hsm/runtime/kube/kinds';
 import { silentLog } from '@hsm/runtime/log';
-import { readyCondition, timestamp } from '@hsm/runtime/status';
-import { createClient } from '@hsm/api/rest/client';
+import { readyCondition } from '@hsm/runtime/status';
 import { startSandbox } from '@hsm/testkit/sandbox/sandbox';
 import { deliverBare, NOBODY } from './bare-client.ts';
 import { inParallel, percentile, timed, type Benchmark } from './benchmark.ts';
@@ -14,6 +14,13 @@ const NAMESPACES = 500;
 const RUNS = 5;
 const ALL_NAMESPACES = '';
 
+interface Times {
+  /** Until a watcher has seen the Secret in every namespace. */
+  secrets: number;
+  /** Until it has also seen each status and event. */
+  all: number;
+}
+
 export const benchmark: Benchmark = async (report) => {
   // Writes go through the standby, so that the leader has to fetch each new value from the agent.
   await using sandbox = await startSandbox({ replicas: 2 });
@@ -21,75 +28,97 @@ export const benchmark: Benchmark = async (report) => {
   const leader = await sandbox.leader();
   const standby = sandbox.operators.find((operator) => operator !== leader);
   const rest = createClient({ baseUrl: standby?.apiUrl ?? '', token: () => sandbox.token });
+  const rotate = () => rest.replaceSecret('shared', { data: sampleData() });
   const reads = async () =>
     Number(/^hsm_secret_reads_total (\d+)/m.exec(await (await fetch(leader.metricsUrl)).text())?.[1]);
 
-  const namespaceOf = (index: number) => `team-${index}`;
   await inParallel(NAMESPACES, async (index) => {
-    const namespace = await sandbox.createNamespace(namespaceOf(index), { team: 'true' });
-    await deliverBare(
-      kube,
-      await createResource(sandbox, namespace, 'bare', { parentRef: NOBODY }),
-      sampleData(),
-    );
+    const namespace = await sandbox.createNamespace(`team-${index}`, { team: 'true' });
+    for (const name of ['same', 'least']) {
+      await deliverBare(
+        kube,
+        await createResource(sandbox, namespace, name, { parentRef: NOBODY }),
+        sampleData(),
+      );
+    }
   });
-  const bareResources = await kube.list(hsmSecrets);
-  await rest.replaceSecret('shared', { data: sampleData() });
+  await rotate();
 
   using resourceWatch = await watchNamespace(sandbox, hsmSecrets, ALL_NAMESPACES);
   using secretWatch = await watchNamespace(sandbox, secrets, ALL_NAMESPACES);
   using eventWatch = await watchNamespace(sandbox, events, ALL_NAMESPACES);
-  /** Milliseconds until a watcher has seen a Secret, a status and an event written in every namespace. */
-  const timeWrites = (name: string, start: () => Promise<unknown>) =>
-    timed(() =>
-      Promise.all([
-        secretWatch.until(NAMESPACES, ({ metadata }) => metadata.name === name),
+  const timeWrites = async (name: string, start: () => Promise<unknown>): Promise<Times> => {
+    const [untilSecrets, ...others] = await Promise.all([
+      timed(() => secretWatch.until(NAMESPACES, ({ metadata }) => metadata.name === name)),
+      timed(() =>
         resourceWatch.until(
           NAMESPACES,
           (each) => each.metadata.name === name && readyCondition(each)?.status === 'True',
         ),
-        eventWatch.until(NAMESPACES, ({ involvedObject }) => involvedObject.name === name),
-        start(),
-      ]),
-    );
+      ),
+      timed(() => eventWatch.until(NAMESPACES, ({ involvedObject }) => involvedObject.name === name)),
+      timed(start),
+    ]);
+    return { secrets: untilSecrets, all: Math.max(untilSecrets, ...others) };
+  };
 
   const spec = clusterHsmSecrets.spec.parse({
     namespaceSelector: { matchLabels: { team: 'true' } },
     hsmSecretSpec: { parentRef },
-  });
+  }) as ClusterHSMSecret['spec'];
   const first = await timeWrites('shared', () =>
-    kube.create(clusterHsmSecrets, { metadata: { name: 'shared' }, spec: spec as ClusterHSMSecret['spec'] }),
+    kube.create(clusterHsmSecrets, { metadata: { name: 'shared' }, spec }),
   );
-  report({ name: `A new ClusterHSMSecret is Ready in ${NAMESPACES} namespaces`, value: first, unit: 'ms' });
+  report({
+    name: `A new ClusterHSMSecret is Ready in ${NAMESPACES} namespaces`,
+    value: first.all,
+    unit: 'ms',
+  });
 
   const recorder = new EventRecorder(kube, 'bare-client', silentLog);
-  const rotateBare = (stringData: Record<string, string>, run: number) =>
-    inParallel(NAMESPACES, async (index) => {
-      const resource = bareResources[index];
-      if (!resource) throw new Error('A namespace has no bare resource');
-      await kube.patch(secrets, resource.metadata, { stringData });
-      const status = { hsmChecksum: `${run}`, lastSyncTime: timestamp() };
-      await kube.patch(hsmSecrets, resource.metadata, { status }, { subresource: 'status' });
-      await recorder.record(resource, { type: 'Normal', reason: 'Updated', message: 'Updated' });
-    });
+  const timeBare = (name: string, status: object) =>
+    timeWrites(name, () =>
+      inParallel(NAMESPACES, async (index) => {
+        const ref = { namespace: `team-${index}`, name };
+        await kube.patch(secrets, ref, { stringData: sampleData() });
+        const resource = await kube.patch(hsmSecrets, ref, { status }, { subresource: 'status' });
+        await recorder.record(resource, { type: 'Normal', reason: 'Updated', message: 'Updated' });
+      }),
+    );
 
-  const [ours, bare, readCounts]: [number[], number[], number[]] = [[], [], []];
+  const runs: { ours: Times; same: Times; least: Times; reads: number }[] = [];
   for (let run = 0; run < RUNS; run++) {
     const before = await reads();
-    ours.push(await timeWrites('shared', () => rest.replaceSecret('shared', { data: sampleData() })));
-    readCounts.push((await reads()) - before);
-    bare.push(await timeWrites('bare', () => rotateBare(sampleData(), run)));
+    const ours = await timeWrites('shared', rotate);
+    // The API server's work grows with the size of a status, so there is a baseline for each size.
+    const written = await kube.get(hsmSecrets, { namespace: 'team-0', name: 'shared' });
+    const same = await timeBare('same', { ...written?.status });
+    const least = await timeBare('least', { hsmChecksum: written?.status.hsmChecksum });
+    runs.push({ ours, same, least, reads: (await reads()) - before });
   }
+
+  const median = (pick: (run: (typeof runs)[number]) => number) => percentile(runs.map(pick), 50);
+  const all = { value: median(({ ours }) => ours.all), unit: 'ms' };
   report({
-    name: `One rotation reaches ${NAMESPACES} namespaces (median of ${RUNS})`,
-    value: percentile(ours, 50),
+    name: `One rotation reaches the Secrets of ${NAMESPACES} namespaces`,
+    value: median(({ ours }) => ours.secrets),
     unit: 'ms',
-    baseline: percentile(bare, 50),
+  });
+  report({
+    name: '  with statuses and events, against the same writes',
+    ...all,
+    baseline: median(({ same }) => same.all),
     target: { timesBaseline: 1.25 },
   });
   report({
-    name: 'Reads from the agent for it (most)',
-    value: Math.max(...readCounts),
+    name: '  and against a status of only a condition and a checksum',
+    ...all,
+    baseline: median(({ least }) => least.all),
+    target: { timesBaseline: 1.25 },
+  });
+  report({
+    name: '  reads from the agent',
+    value: Math.max(...runs.map((run) => run.reads)),
     unit: 'reads',
     target: { atMost: 1 },
   });

@@ -68,6 +68,10 @@ export class Controller<T extends Resource> {
   readonly #queue: WorkQueue;
   readonly #context: OperatorContext;
   readonly #reconciler: Reconciler<T>;
+  /** Urgent keys that have yet to start. */
+  readonly #urgent = new Set<string>();
+  /** Reports that wait for their key's next run. One that is lost costs only its event: status is worked out anew. */
+  readonly #unpublished = new Map<string, () => Promise<void>>();
 
   constructor(context: OperatorContext, reconciler: Reconciler<T>) {
     this.#context = context;
@@ -78,7 +82,10 @@ export class Controller<T extends Resource> {
   }
 
   readonly add = (keys: Iterable<string>, options?: { urgent: boolean }): void => {
-    for (const key of keys) this.#queue.add(key, options);
+    for (const key of keys) {
+      if (options?.urgent) this.#urgent.add(key);
+      this.#queue.add(key, options);
+    }
   };
 
   run(signal: AbortSignal): Promise<void> {
@@ -92,6 +99,11 @@ export class Controller<T extends Resource> {
   }
 
   async #run(key: string): Promise<RunResult> {
+    const isUrgent = this.#urgent.delete(key);
+    const publishEarlier = this.#unpublished.get(key);
+    this.#unpublished.delete(key);
+    await publishEarlier?.();
+
     const reconciler = this.#reconciler;
     const { kind } = reconciler.kind;
     const resource = reconciler.cache.get(key);
@@ -104,7 +116,15 @@ export class Controller<T extends Resource> {
       return { verdict: verdictOnFault(error) };
     });
     if (!report) return;
-    await this.#publish(resource, report, parent);
+    const publish = () => this.#publish(resource, report, parent);
+    // A status costs the API server several times what a Secret does, so a rotation writes every Secret first.
+    const staysReady = report.verdict.state === 'converged' && readyCondition(resource)?.status === 'True';
+    if (isUrgent && staysReady && this.#urgent.size > 0) {
+      this.#unpublished.set(key, publish);
+      this.#queue.add(key);
+    } else {
+      await publish();
+    }
     stopTimer();
     syncs.inc({ kind, result: report.verdict.reason === 'SyncFailed' ? 'error' : report.verdict.state });
     return report.next ?? (report.verdict.retry ? 'retry' : undefined);

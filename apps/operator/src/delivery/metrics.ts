@@ -13,7 +13,7 @@ export const syncs = new Counter({
 
 export const syncDurations = new Histogram({
   name: 'hsm_sync_duration_seconds',
-  help: 'How long a reconcile takes, its status and events included.',
+  help: 'How long a reconcile takes.',
   labelNames: ['kind'],
   buckets: [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30],
   registers: [registry],
