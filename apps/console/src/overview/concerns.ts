@@ -1,12 +1,6 @@
 import type { DeviceOverview, Overview, TokenOverview } from '@hsm/api/rest/device-schemas';
+import { fullness, NEARLY_FULL } from '@hsm/api/room';
 import { count } from '../wording.ts';
-
-export const NEARLY_FULL = 0.85;
-
-/** The share of a token's room that is in use; unset if it has no known limit. */
-export function fullness({ room }: TokenOverview): number | undefined {
-  return room?.totalBytes ? Math.min(1, room.usedBytes / room.totalBytes) : undefined;
-}
 
 /** One short line for each thing that a person should look at. */
 export function concerns({ devices, notReady }: Overview): string[] {

@@ -1,9 +1,9 @@
 import type { TokenOverview } from '@hsm/api/rest/device-schemas';
+import { fullness, NEARLY_FULL } from '@hsm/api/room';
 import { useApi } from '../session/use-api.ts';
 import { DialogButton, FormDialog } from '../widgets/dialog.tsx';
 import { Badge, Notice, type Tone } from '../widgets/notice.tsx';
 import { count, size } from '../wording.ts';
-import { fullness, NEARLY_FULL } from './concerns.ts';
 
 const STATES: Record<TokenOverview['state'], [Tone, string]> = {
   Ready: ['good', 'Ready'],
