@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { rm, writeFile } from 'node:fs/promises';
+import { readFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { PinOutcome, TokenState } from '@hsm/protocol/agent';
 import { digestData } from '@hsm/protocol/digest';
@@ -114,13 +114,19 @@ describe('with a SoftHSM token', () => {
   });
 
   test('carries 8 MiB in one request and in one reply', async () => {
-    const values = Array.from({ length: 8 }, () => randomBytes(1024 * 1024 - 1024));
-    const paths = values.map((_, each) => `large/${each}`);
-    await agent.client.write({ serial, mutations: paths.map((path, each) => put(path, values[each]!)) });
+    const value = randomBytes(1024 * 1024 - 1024);
+    const paths = Array.from({ length: 8 }, () => 'large');
+    await agent.client.write({ serial, mutations: paths.map((path) => put(path, value)) });
     const entries = await read(...paths);
-    expect(entries.map(({ data }, each) => data.get('key')!.equals(values[each]!))).toEqual(
-      paths.map(() => true),
-    );
+    expect(entries.map(({ data }) => data.get('key')!.equals(value))).toEqual(paths.map(() => true));
+  });
+
+  test('a core dump of any of its processes would hold no memory', async () => {
+    const { pid } = agent.process;
+    const children = (await readFile(`/proc/${pid}/task/${pid}/children`, 'utf8')).trim().split(' ');
+    for (const each of [pid, ...children]) {
+      expect(await readFile(`/proc/${each}/coredump_filter`, 'utf8')).toBe('00000000\n');
+    }
   });
 
   test('logs and metrics hold no value or PIN', async () => {

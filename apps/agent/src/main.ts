@@ -1,9 +1,14 @@
+import { writeFile } from 'node:fs/promises';
+import { setFlagsFromString } from 'node:v8';
 import { serveHealth } from '@hsm/runtime/health';
 import { createLog } from '@hsm/runtime/log';
 import { runService } from '@hsm/runtime/service';
 import { readConfig, type Config } from './config.ts';
 import { serveAgent } from './grpc/serve-agent.ts';
 import { TokenSet } from './tokens/token-set.ts';
+
+// One burst of work would otherwise grow the young heap by tens of MiB, for good.
+setFlagsFromString('--semi-space-growth-factor=1');
 
 let config: Config;
 try {
@@ -15,6 +20,10 @@ try {
 const log = createLog(config.logLevel);
 
 await runService(log, async (signal) => {
+  // A crash must not put PINs or values in a core dump on the node's disk. Token processes inherit this.
+  await writeFile('/proc/self/coredump_filter', '0').catch((error: unknown) => {
+    log.warn('Core dumps may hold secrets on this system', { error });
+  });
   const tokens = new TokenSet(config, log, signal);
   const server = await serveAgent(config, tokens, log);
   // A node with no token, or with no certificate yet, must not hold up a rollout.

@@ -28,15 +28,19 @@ export function isSmartCardHsm(kind: CardKind): boolean {
   return kind === 'pico' || kind === 'smartcard-hsm';
 }
 
-/** The USB serial in a PC/SC reader's name. PKCS#11 cuts the name at 64 bytes, so it may be only a prefix. */
+/**
+ * The USB serial in a PC/SC reader's name, such as `Pico Key (E661) 00 00`. OpenSC cuts the name to 64 bytes,
+ * which can leave only the serial's start, or none of it.
+ */
 export function readerSerial({ slotDescription }: TokenInfo): { serial: string; whole: boolean } | undefined {
-  const [, whole, cut] = /\(([^()]+)\)[ \dA-F.]*$|\(([^().]{4,})\.*$/.exec(slotDescription) ?? [];
-  const serial = (whole ?? cut)?.trim();
-  return serial ? { serial, whole: whole !== undefined } : undefined;
+  const whole = /\(([^()]+)\)[ \dA-F.]*$/.exec(slotDescription)?.[1];
+  if (whole) return { serial: whole.trim(), whole: true };
+  if (!slotDescription.endsWith('...')) return undefined;
+  return { serial: /\(([^()]*)\.{3}$/.exec(slotDescription)?.[1]?.trim() ?? '', whole: false };
 }
 
 /** Names a token that is not known by its USB serial. Empty for a slot that holds nothing to name. */
 export function tokenName(token: TokenInfo): string {
   const identifies = token.serial !== '' && token.serial !== PICO_SERIAL;
-  return identifies ? token.serial : (readerSerial(token)?.serial ?? token.serial);
+  return identifies ? token.serial : readerSerial(token)?.serial || token.serial;
 }

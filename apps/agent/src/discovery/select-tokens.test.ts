@@ -51,6 +51,7 @@ describe('selecting USB tokens', () => {
 });
 
 describe('matching a slot to the USB serial E6614103E7452D2F', () => {
+  const LONG = 'Pol Henarejos Pico Key Pro 2 [Pico Key CCID OTP FIDO Interfac...';
   const CUT = 'Pol Henarejos Pico Key [Pico Key CCID Interface] (E6614103E74...';
   test.each([
     ['its reader', 'Pico Key (E6614103E7452D2F) 00 00', '', [], true],
@@ -59,6 +60,9 @@ describe('matching a slot to the USB serial E6614103E7452D2F', () => {
     ['another reader', 'Pico Key (E6614103E7452D2FAA) 00 00', '', [], false],
     ['a name cut inside the serial', CUT, '', ['DC6A0000000000AA'], true],
     ['a cut name that fits another device too', CUT, '', ['E6614103E74FFFFF'], false],
+    ['a name cut before the serial, when the module sees no other reader', LONG, '', [], true],
+    ['a name cut before the serial, beside a reader with none', LONG, '', [''], false],
+    ['a name cut inside another serial', CUT.replace('E66', 'D66'), '', [], false],
     ['a reader with no serial', 'Generic Reader 00 00', 'ESPICOHSMTR', [], false],
     ["a vendor module's own serial", 'Vendor slot', '00E6614103E7452D2F', [], true],
   ])('%s', (_name, slotDescription, serial, others, matches) => {

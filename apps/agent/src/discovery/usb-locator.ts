@@ -5,7 +5,7 @@ import type { SupervisedDriver } from '../card/supervised-driver.ts';
 import { readerSerial, type TokenInfo } from '../card/token-info.ts';
 import type { UsbBus } from './usb-bus.ts';
 
-/** Whether a slot is the USB device with this serial. `visible` are the other devices that the module can see. */
+/** Whether a slot is the USB device with this serial. `visible` are the other readers that the module can see. */
 export function isUsbToken(token: TokenInfo, serial: string, visible: readonly string[]): boolean {
   const named = readerSerial(token);
   if (named?.whole) return named.serial === serial;
@@ -27,14 +27,13 @@ export function usbLocator(
   openScConf?: string,
 ): Locate {
   return async () => {
-    const others = (await bus.list())
-      .map((usb) => usb.serial)
-      .filter((other) => other && other.trim() !== serial);
+    const readers = (await bus.list()).filter((usb) => usb.isSmartCard);
+    const others = readers.map((usb) => usb.serial).filter((other) => other.trim() !== serial);
     // A device chooses its own serial, so only plain ones go into a configuration file.
     const ignored = openScConf ? others.filter((other) => /^[\w .:-]+$/.test(other)) : [];
     if (openScConf) {
-      const readers = ignored.map((other) => `"(${other})"`).join(', ');
-      const settings = `${readers && `ignored_readers = ${readers};`} framework pkcs15 { use_file_caching = false; }`;
+      const names = ignored.map((other) => `"(${other})"`).join(', ');
+      const settings = `${names && `ignored_readers = ${names};`} framework pkcs15 { use_file_caching = false; }`;
       await writeFile(openScConf, `app default { ${settings} }\n`);
     }
     const visible = others.filter((other) => !ignored.includes(other));

@@ -76,7 +76,7 @@ export function agentService(tokens: TokenSet): AgentServiceImplementation {
         tokens.worker(serial).loggedOut(signal, (card) => card.provision(soPin, pin, label)),
       );
       if (result.outcome !== PinOutcome.ACCEPTED) throw agentError('notReady', result.message);
-      return reply({ serial });
+      return reply({});
     },
 
     async unblock({ serial, soPin, pin }, { signal }) {

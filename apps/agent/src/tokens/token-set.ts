@@ -50,7 +50,7 @@ export class TokenSet {
   }
 
   async configure(settings: ConfigureRequest): Promise<void> {
-    this.#usbDevices = await this.#bus.list();
+    if (settings.devices.some(usesUsb)) this.#usbDevices = await this.#bus.list();
     this.#settings = settings;
     this.#reconcile();
   }
@@ -104,6 +104,10 @@ export class TokenSet {
       if (libraries.has(library)) continue;
       this.#scanners.delete(library);
       this.#close(library, scanner);
+    }
+    for (const { worker, library } of this.#tracked.values()) {
+      // Another token may be about to take its place.
+      if (worker.phase.is === 'absent') this.#scanners.get(library)?.scanSoon();
     }
     for (const library of libraries.difference(this.#scanners)) {
       const driver = new SupervisedDriver({

@@ -15,6 +15,8 @@ import type { TokenConnection } from './token-connection.ts';
 
 const PROBE_INTERVAL_MS = 1000;
 const MIN_RESCAN_MS = 2000;
+/** Rescans come this much early, so that an outside change reaches its Secret within the interval. */
+const DELIVERY_MS = 200;
 /** How long a reconnect may go unreported. */
 const PATIENCE_MS = 3000;
 const RETRY_MS = 1500;
@@ -163,7 +165,7 @@ export class TokenWorker {
     const { signal } = this.#stopping;
     while (!signal.aborted) {
       await this.#queue.run(async () => (signal.aborted ? undefined : this.#check()));
-      await pause(PROBE_INTERVAL_MS, signal);
+      await pause(Math.min(PROBE_INTERVAL_MS, Math.max(this.#untilRescan() + 1, 0)), signal);
     }
   }
 
@@ -181,12 +183,16 @@ export class TokenWorker {
 
   async #probe(card: Pkcs11Card, store: Store): Promise<void> {
     await card.probe();
-    const interval = Math.max((this.device?.rescanSeconds ?? 0) * 1000, MIN_RESCAN_MS);
-    // Early rather than late, so that an outside change arrives within the interval.
-    if (performance.now() - this.#scannedAt < interval - PROBE_INTERVAL_MS / 2) return;
+    if (this.#untilRescan() > 0) return;
     this.#scannedAt = performance.now();
     await store.rescan();
     this.#publishStore();
+  }
+
+  #untilRescan(): number {
+    if (this.#phase.is !== 'ready') return Infinity;
+    const interval = Math.max((this.device?.rescanSeconds ?? 0) * 1000, MIN_RESCAN_MS);
+    return this.#scannedAt + interval - DELIVERY_MS - performance.now();
   }
 
   /** Most faults pass with one quiet reconnect: a crashed module, or a login that another program ended. */

@@ -204,7 +204,7 @@ export interface DeviceSettings {
   deviceType: string;
   /** Empty for OpenSC. */
   libraryPath: string;
-  /** 0 means any slot. */
+  /** 0 means any slot. Not used for tokens that are found through USB. */
   slotId: number;
   tokenLabel: string;
   usb: UsbSelector[];
@@ -255,7 +255,7 @@ export interface TokenStatus {
 /** Why a device's settings cannot work on this node, such as a missing library. */
 export interface DeviceFault {
   device: string;
-  /** LibraryNotFound, LibraryFailed or TokenUnidentified. */
+  /** LibraryNotFound, LibraryFailed, TokenUnidentified, TokenLabelMismatch or DevicePathUnsupported. */
   reason: string;
   message: string;
 }
@@ -373,8 +373,6 @@ export interface ProvisionRequest {
 }
 
 export interface ProvisionResponse {
-  /** The token's serial from now on. */
-  serial: string;
   sequence: number;
 }
 
@@ -2385,16 +2383,13 @@ export const ProvisionRequest: MessageFns<ProvisionRequest> = {
 };
 
 function createBaseProvisionResponse(): ProvisionResponse {
-  return { serial: "", sequence: 0 };
+  return { sequence: 0 };
 }
 
 export const ProvisionResponse: MessageFns<ProvisionResponse> = {
   encode(message: ProvisionResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
-    if (message.serial !== "") {
-      writer.uint32(10).string(message.serial);
-    }
     if (message.sequence !== 0) {
-      writer.uint32(16).uint64(message.sequence);
+      writer.uint32(8).uint64(message.sequence);
     }
     return writer;
   },
@@ -2413,15 +2408,7 @@ export const ProvisionResponse: MessageFns<ProvisionResponse> = {
         const tag = reader.uint32();
         switch (tag >>> 3) {
           case 1: {
-            if (tag !== 10) {
-              break;
-            }
-
-            message.serial = reader.string();
-            continue;
-          }
-          case 2: {
-            if (tag !== 16) {
+            if (tag !== 8) {
               break;
             }
 
@@ -2445,7 +2432,6 @@ export const ProvisionResponse: MessageFns<ProvisionResponse> = {
   },
   fromPartial(object: DeepPartial<ProvisionResponse>): ProvisionResponse {
     const message = createBaseProvisionResponse();
-    message.serial = object.serial ?? "";
     message.sequence = object.sequence ?? 0;
     return message;
   },
