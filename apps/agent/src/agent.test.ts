@@ -194,6 +194,12 @@ describe('mutual TLS', () => {
     expect(agent.reports.at(-1)!.revision).toBe(revision);
   });
 
+  test('a client that is already connected is cut off when the authority is replaced', async () => {
+    await agent.client.configure({});
+    await agent.installCertificates();
+    await eventually(async () => expect(await failureOf(agent.client.configure({}))).toBe('unreachable'));
+  });
+
   test('starts healthy without certificates, and takes up each new set with no restart', async () => {
     expect(await agent.process.stop()).toEqual({ code: 0, signal: null });
     await rm(join(agent.folder, 'tls'), { recursive: true });

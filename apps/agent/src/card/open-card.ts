@@ -4,7 +4,7 @@ import { SupervisedDriver, type DriverOptions } from './supervised-driver.ts';
 import { tokenName, type TokenInfo } from './token-info.ts';
 import { DEFAULT_LOCK_FOLDER, lockToken } from './token-lock.ts';
 
-export interface OpenCardOptions extends DriverOptions {
+interface OpenCardOptions extends DriverOptions {
   /** Or a way to ask for it, used only once the token is found and free. */
   readonly pin: string | ((token: TokenInfo) => Promise<string>);
   /** The token's name or label. Needed only when the module has several. */
@@ -12,7 +12,7 @@ export interface OpenCardOptions extends DriverOptions {
   readonly allowFinalTry?: boolean;
 }
 
-export type OpenCard = Pkcs11Card & { close(): Promise<void> };
+type OpenCard = Pkcs11Card & { close(): Promise<void> };
 
 /** Finds the one token that `matches`, whatever slot it is in now. */
 export function locator(driver: SupervisedDriver, matches: (token: TokenInfo) => boolean): Locate {

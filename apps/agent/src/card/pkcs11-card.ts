@@ -23,7 +23,7 @@ const FRESH_MS = 2000;
 /** Lists a module's tokens afresh and picks ours by identity. Throws `CKR_TOKEN_NOT_PRESENT` without it. */
 export type Locate = () => Promise<TokenInfo>;
 
-export interface LoginTerms {
+interface LoginTerms {
   readonly allowFinalTry?: boolean;
   readonly onlyIfTriesFull?: boolean;
 }

@@ -1,7 +1,7 @@
 // The child process in which a PKCS#11 module may block or crash.
 import { Driver, errorCode } from './driver.ts';
 
-export interface DriverRequest {
+interface DriverRequest {
   readonly method: keyof Driver;
   readonly parameters: unknown[];
 }

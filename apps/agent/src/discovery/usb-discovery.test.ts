@@ -32,6 +32,7 @@ test('a token plugged in later is found, and one that the module lists without a
   unplugPico = await plugUsb(agent.sysfs, '1-2', { serial: pico.serial });
   expect(await agent.reaches(TokenState.NEEDS_LOGIN)).toMatchObject({
     serial: pico.serial,
+    kind: 'pico',
     devicePath: expect.stringMatching(/^\/dev\/bus\/usb\/001\/\d{3}$/),
   });
   expect(serials()).toEqual([pico.serial]);

@@ -56,9 +56,25 @@ export async function serveAgent(config: Config, tokens: TokenSet, log: Log): Pr
   }).use(errorBoundary(log));
   server.add(AgentServiceDefinition, agentService(tokens));
   const host = config.bindAddress ?? '::';
-  await server.listen(
-    `${isIPv6(host) ? `[${host}]` : host}:${config.grpcPort}`,
-    experimental.createCertificateProviderServerCredentials(certificates, certificates, true),
-  );
+  const address = `${isIPv6(host) ? `[${host}]` : host}:${config.grpcPort}`;
+  const listen = () =>
+    server.listen(
+      address,
+      experimental.createCertificateProviderServerCredentials(certificates, certificates, true),
+    );
+  await listen();
+
+  // A peer is verified only when it connects, so replacing a leaked authority must end the open connections.
+  let authority: Buffer | undefined;
+  certificates.addCaCertificateListener((update) => {
+    if (!update) return;
+    const replaced = authority?.equals(update.caCertificate) === false;
+    authority = update.caCertificate;
+    if (!replaced) return;
+    log.info('The certificate authority changed; clients must connect again');
+    server.forceShutdown();
+    // An agent that cannot listen is of no use, so a failure here is left to end the process.
+    void listen();
+  });
   return server;
 }

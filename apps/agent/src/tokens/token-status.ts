@@ -44,6 +44,7 @@ export function tokenStatus(worker: TokenWorker, usb: UsbDevice | undefined): To
       ...state,
       serial,
       pinTries,
+      kind: token?.profile.kind,
       device: device.name,
       devicePath: usb?.devicePath,
     }),

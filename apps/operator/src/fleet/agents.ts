@@ -53,7 +53,6 @@ function settingsOf({ metadata, spec }: HSMDevice): Omit<DeviceSettings, 'rescan
   const usbId = (id: string) => id.toLowerCase().replace('0x', '');
   return {
     name: keyOf(metadata),
-    deviceType: spec.deviceType,
     libraryPath: spec.pkcs11.libraryPath ?? '',
     slotId: spec.pkcs11.slotId,
     tokenLabel: spec.pkcs11.tokenLabel ?? '',

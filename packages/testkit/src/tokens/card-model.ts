@@ -19,7 +19,7 @@ import { SoftToken, type ObjectChanges } from './soft-token.ts';
 
 type Field = (typeof FIELDS)[number];
 export type Call = (typeof CALLS)[number];
-export type CallCounts = Record<(typeof COUNTERS)[number] | 'mutating', number>;
+type CallCounts = Record<(typeof COUNTERS)[number] | 'mutating', number>;
 
 export interface CardOptions {
   readonly kind?: 'pico' | 'nitrokey';

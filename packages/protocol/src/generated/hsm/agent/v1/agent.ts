@@ -201,7 +201,6 @@ export function pinOutcomeToNumber(object: PinOutcome): number {
 export interface DeviceSettings {
   /** The HSMDevice as `namespace/name`. A token belongs to the first that selects it. */
   name: string;
-  deviceType: string;
   /** Empty for OpenSC. */
   libraryPath: string;
   /** 0 means any slot. Not used for tokens that are found through USB. */
@@ -250,6 +249,8 @@ export interface TokenStatus {
     | undefined;
   /** The `pin_id` of the PIN that it accepted (READY) or refused (PIN_REJECTED). */
   pinId: string;
+  /** pico, smartcard-hsm, yubihsm, softhsm or generic. Empty until the token has answered. */
+  kind: string;
 }
 
 /** Why a device's settings cannot work on this node, such as a missing library. */
@@ -390,7 +391,6 @@ export interface UnblockResponse {
 function createBaseDeviceSettings(): DeviceSettings {
   return {
     name: "",
-    deviceType: "",
     libraryPath: "",
     slotId: 0,
     tokenLabel: "",
@@ -406,9 +406,6 @@ export const DeviceSettings: MessageFns<DeviceSettings> = {
   encode(message: DeviceSettings, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     if (message.name !== "") {
       writer.uint32(10).string(message.name);
-    }
-    if (message.deviceType !== "") {
-      writer.uint32(18).string(message.deviceType);
     }
     if (message.libraryPath !== "") {
       writer.uint32(26).string(message.libraryPath);
@@ -456,14 +453,6 @@ export const DeviceSettings: MessageFns<DeviceSettings> = {
             }
 
             message.name = reader.string();
-            continue;
-          }
-          case 2: {
-            if (tag !== 18) {
-              break;
-            }
-
-            message.deviceType = reader.string();
             continue;
           }
           case 3: {
@@ -548,7 +537,6 @@ export const DeviceSettings: MessageFns<DeviceSettings> = {
   fromPartial(object: DeepPartial<DeviceSettings>): DeviceSettings {
     const message = createBaseDeviceSettings();
     message.name = object.name ?? "";
-    message.deviceType = object.deviceType ?? "";
     message.libraryPath = object.libraryPath ?? "";
     message.slotId = object.slotId ?? 0;
     message.tokenLabel = object.tokenLabel ?? "";
@@ -766,6 +754,7 @@ function createBaseTokenStatus(): TokenStatus {
     maxPinLength: 0,
     store: undefined,
     pinId: "",
+    kind: "",
   };
 }
 
@@ -812,6 +801,9 @@ export const TokenStatus: MessageFns<TokenStatus> = {
     }
     if (message.pinId !== "") {
       writer.uint32(114).string(message.pinId);
+    }
+    if (message.kind !== "") {
+      writer.uint32(122).string(message.kind);
     }
     return writer;
   },
@@ -941,6 +933,14 @@ export const TokenStatus: MessageFns<TokenStatus> = {
             message.pinId = reader.string();
             continue;
           }
+          case 15: {
+            if (tag !== 122) {
+              break;
+            }
+
+            message.kind = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -974,6 +974,7 @@ export const TokenStatus: MessageFns<TokenStatus> = {
       ? StoreStatus.fromPartial(object.store)
       : undefined;
     message.pinId = object.pinId ?? "";
+    message.kind = object.kind ?? "";
     return message;
   },
 };
