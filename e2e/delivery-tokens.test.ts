@@ -1,6 +1,7 @@
 import { OPT_IN } from '@hsm/api/resources/delivery-fields';
 import { hsmPushSecrets } from '@hsm/api/resources/hsm-push-secret';
 import { hsmSecrets } from '@hsm/api/resources/hsm-secret';
+import { secrets } from '@hsm/runtime/kube/kinds';
 import { eventually } from '@hsm/testkit/eventually';
 import { startSandbox } from '@hsm/testkit/sandbox/sandbox';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
@@ -28,6 +29,28 @@ test('no device yet is information, and the resource recovers when one comes', a
 
   await sandbox.applyDevice({ access: ACCESS });
   await sandbox.waitForTokens();
+  expect((await tenant.reaches('db', 'SecretNotFound')).status.syncStatus).toBe('Pending');
+});
+
+test('a token that was emptied confirms no deletion, even once it is in use again', async () => {
+  await sandbox.applyDevice({ access: ACCESS, mirroring: { policy: 'None' } });
+  const [{ token }] = sandbox.nodes;
+  const [precious, other] = [tenant.path('precious'), tenant.path('other')];
+  await token.writePlain({ [precious]: { data: { password: first } } });
+  await tenant.create('precious', { sourceDeletionPolicy: 'Delete' });
+  await tenant.reaches('precious', 'Synced');
+  await token.deletePlain(precious);
+  await tenant.reaches('precious', 'SecretNotFound');
+  await token.writePlain({ [other]: { data: { password: first } } });
+  await tenant.create('other');
+  await tenant.reaches('other', 'Synced');
+  await tenant.edit('precious', { syncInterval: 31 });
+  await tenant.reaches('precious', 'SecretNotFound');
+  expect(await tenant.data('precious')).toEqual({ password: first });
+});
+
+test('status shows the copy on each token', async () => {
+  await sandbox.applyDevice({ access: ACCESS });
   await tenant.store('db', { password: first });
   await tenant.holds('db', { password: first });
   await eventually(async () =>
@@ -45,7 +68,7 @@ test('generating and a first push wait for every approved token', async () => {
   await tenant.create('ca', {}, {}, hsmPushSecrets);
   await tenant.reaches('generated', 'DeviceUnavailable');
   await tenant.reaches('ca', 'DeviceUnavailable', hsmPushSecrets);
-  expect((await tenant.rest.listSecrets()).count).toBe(1);
+  for (const name of ['generated', 'ca']) await expect(tenant.stored(name)).rejects.toThrow();
 
   await sandbox.nodes[1].plug();
   await tenant.reaches('generated', 'Synced');
@@ -87,6 +110,9 @@ test('a Secret does not go back, even if the operator died before it could recor
 
   expect((await tenant.reaches('rotated', 'DeviceStale')).status.syncStatus).toBe('OutOfSync');
   expect(await tenant.data('rotated')).toEqual({ password: second });
+  await sandbox.kube.delete(secrets, tenant.ref('rotated'));
+  await expectQuiet(sandbox, 0);
+  expect(await tenant.secret('rotated')).toBeUndefined();
   await sandbox.nodes[0].plug();
   await tenant.reaches('rotated', 'Synced');
   expect(await tenant.data('rotated')).toEqual({ password: second });

@@ -14,7 +14,7 @@ type Values = Record<string, string | Buffer>;
 type Resource = KubeObject & { status: StandardStatus };
 
 /** Starts every value that tests store, so that a leak of any can be searched for. */
-export const PLANTED = 'hush-hush-';
+const PLANTED = 'hush-hush-';
 export const planted = () => PLANTED + randomBytes(6).toString('hex');
 
 /** Every namespace reads under its own name, and one labelled `writer` also writes there. */
@@ -108,8 +108,6 @@ export async function createTenant(sandbox: Sandbox, labels: Record<string, stri
     },
   };
 }
-
-export type Tenant = Awaited<ReturnType<typeof createTenant>>;
 
 /** Waits for the operator to stop writing, then checks that it writes nothing but its Lease for `ms`. */
 export async function expectQuiet(sandbox: Sandbox, ms = 1000): Promise<void> {

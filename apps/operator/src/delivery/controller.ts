@@ -1,3 +1,4 @@
+import { namesOperator } from '@hsm/api/parent-ref';
 import type { ParentRef } from '@hsm/api/resources/delivery-fields';
 import type { Notice } from '@hsm/runtime/events';
 import type { Informer } from '@hsm/runtime/informer';
@@ -11,14 +12,13 @@ import {
   type Condition,
   type StandardStatus,
 } from '@hsm/runtime/status';
-import type { Config } from '../config.ts';
 import type { OperatorContext } from '../context.ts';
 import { counted, syncDurations, syncs } from './metrics.ts';
 import { verdictOnFault, type Verdict } from './verdict.ts';
 
 type Resource = KubeObject & { status: StandardStatus };
 
-export type ExtraCondition = Pick<Condition, 'type' | 'status' | 'reason' | 'message'>;
+type ExtraCondition = Pick<Condition, 'type' | 'status' | 'reason' | 'message'>;
 
 /** What one reconcile found and did. */
 export interface Report<T extends Resource> {
@@ -47,10 +47,6 @@ export interface Reconciler<T extends Resource> {
 
 /** Agents and tokens take a while to appear, and until then their absence is no fault. */
 const START_UP_MS = 120_000;
-
-function isOurs(parent: ParentRef | undefined, config: Pick<Config, 'name' | 'namespace'>): boolean {
-  return parent?.name === config.name && (!parent.namespace || parent.namespace === config.namespace);
-}
 
 /** Whether an operator has reported on the resource's present spec. */
 export function isUpToDate(resource: Resource): boolean {
@@ -108,7 +104,7 @@ export class Controller<T extends Resource> {
     const { kind } = reconciler.kind;
     const resource = reconciler.cache.get(key);
     const parent = resource && reconciler.parentOf(resource);
-    if (!resource || !parent || !isOurs(parent, this.#context.config)) return reconciler.forget?.(key);
+    if (!resource || !parent || !namesOperator(parent, this.#context.config)) return reconciler.forget?.(key);
 
     const stopTimer = syncDurations.startTimer({ kind });
     const report = await reconciler.reconcile(resource).catch((error: unknown): Report<T> => {

@@ -5,7 +5,7 @@ import type { KubeObject } from '@hsm/runtime/kube/kind';
 import { claimsOn, isManaged, MANAGED_BY, type Claim, type Target } from './target.ts';
 import { listed } from './verdict.ts';
 
-export const PATH_LABEL = 'hsm-path';
+const PATH_LABEL = 'hsm-path';
 
 export function isLabelValue(text: string): boolean {
   return text.length <= 63 && /^([A-Za-z0-9]([\w.-]*[A-Za-z0-9])?)?$/.test(text);

@@ -6,7 +6,7 @@ import { matchesSelector } from '@hsm/api/resources/label-selector';
 import { asLabelValue } from '../../delivery/ownership.ts';
 import type { Services } from '../../delivery/services.ts';
 
-export const PARENT_LABEL = `${GROUP}/cluster-hsm-secret`;
+const PARENT_LABEL = `${GROUP}/cluster-hsm-secret`;
 
 export const childNameOf = ({ metadata, spec }: ClusterHSMSecret) => spec.hsmSecretName ?? metadata.name;
 
@@ -21,7 +21,7 @@ export function isChildOf(parent: ClusterHSMSecret, resource: HSMSecret): boolea
   return parentReferenceOf(resource)?.uid === parent.metadata.uid;
 }
 
-export function hasTemplateSpec(parent: ClusterHSMSecret, child: HSMSecret): boolean {
+function hasTemplateSpec(parent: ClusterHSMSecret, child: HSMSecret): boolean {
   return isDeepStrictEqual(child.spec, parent.spec.hsmSecretSpec);
 }
 

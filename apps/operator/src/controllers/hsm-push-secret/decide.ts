@@ -14,7 +14,7 @@ const PUSHED_BY = `${GROUP}/pushed-by`;
 
 export const pusherOf = ({ metadata }: Pick<SecretInfo, 'metadata'>) => metadata.labels.get(PUSHED_BY);
 
-export interface Offer {
+interface Offer {
   readonly data: ReadonlyMap<string, Buffer>;
   /** Those of its keys that an HSMSecret puts in the source. */
   readonly replicas: readonly string[];

@@ -14,7 +14,7 @@ import type { Device } from '../../fleet/fleet.ts';
 import type { Lookup, SecretInfo } from '../../vault/vault.ts';
 import { keySources } from './render.ts';
 
-export interface Generation {
+interface Generation {
   readonly resource: HSMSecret;
   readonly device: Device;
   readonly request: DeviceRequest;

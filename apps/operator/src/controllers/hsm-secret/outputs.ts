@@ -12,7 +12,7 @@ import { claimedDigests, claimsOn, type Claim, type Target } from '../../deliver
 import type { Verdict } from '../../delivery/verdict.ts';
 
 /** One Secret or ConfigMap of a resource. `live` follows the writes that are made to it. */
-export interface Output extends Place {
+interface Output extends Place {
   live: Target | undefined;
 }
 

@@ -108,10 +108,10 @@ export class HsmSecretReconciler implements Reconciler<HSMSecret> {
       exempt: isGrantedByParent(services, resource, labels),
     };
     const device = spec.suspend ? suspended : chooseDevice(services.fleet.devices(), services.vault, request);
-    const isDenied = isVerdict(device) && device.state === 'stalled';
-    const interval = spec.autoSync && !isDenied ? spec.syncInterval || DEFAULT_SYNC_INTERVAL : undefined;
+    const isStalled = isVerdict(device) && device.state === 'stalled';
+    const interval = spec.autoSync && !isStalled ? spec.syncInterval || DEFAULT_SYNC_INTERVAL : undefined;
     this.#services.fleet.wantRescan(keyOf(metadata), interval);
-    if (isDenied) return device;
+    if (isStalled) return device;
 
     let verdict = verdictWithoutReading(pass, outputs);
     if (verdict) status.deviceSyncStatus = resource.status.deviceSyncStatus;

@@ -24,6 +24,12 @@ test.each([
   ],
   ['absence from a plain token that holds others', absent, {}, true],
   ['absence from a plain token that is blank', absent, { token: { index: new Map() } }, false],
+  [
+    'absence from a plain token that was wiped and written to',
+    absent,
+    { token: { fingerprint: 'new' } },
+    false,
+  ],
   ['no answer', { kind: 'unavailable' }, {}, false],
   ['damage', { kind: 'unreadable' }, {}, false],
   ['a stale token', { kind: 'stale' }, {}, false],
@@ -32,7 +38,13 @@ test.each([
   ['a selection that never matched', found('c'), { ...selecting, source: {} }, false],
   ['other keys, when all are delivered', found('c'), {}, false],
 ])('%s', (_name, lookup, { spec = {}, source = {}, token = {}, settled = true }, expected) => {
-  const holder = { serial: 'held', fingerprint: 'key', index: new Map([['other', {}]]), ...token };
+  const holder = {
+    serial: 'held',
+    available: true,
+    fingerprint: source.tokenKey,
+    index: new Map([['other', {}]]),
+    ...token,
+  };
   const resource = { spec, status: { primaryDevice: 'held', source } };
   expect(isConfirmedGone(resource, { settled, tokens: [holder] }, lookup)).toBe(expected);
 });

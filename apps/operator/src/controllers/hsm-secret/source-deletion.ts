@@ -21,11 +21,17 @@ export function isConfirmedGone(
     if (!wanted || !delivered?.length) return false;
     return ![...wanted, ...delivered].some((key) => lookup.secret.keys.includes(key));
   }
-  if (lookup.kind !== 'absent' || !lookup.complete) return false;
-  const holder = device.tokens.find(
-    ({ serial }) => serial === primaryDevice && lookup.tokens.includes(serial),
-  );
+  if (lookup.kind !== 'absent' || !lookup.complete || !lookup.tokens.includes(primaryDevice ?? ''))
+    return false;
+  return !looksWiped(status, device);
+}
+
+/** Whether the token that served a resource has lost everything since. A wiped token keeps its serial. */
+export function looksWiped(
+  { source, primaryDevice }: HSMSecret['status'],
+  device: Pick<Device, 'tokens'>,
+): boolean {
+  const holder = device.tokens.find(({ serial, available }) => serial === primaryDevice && available);
   if (!holder) return false;
-  // A wiped token keeps its serial. It loses its key, and one that had no key is left empty.
-  return source.tokenKey ? source.tokenKey === holder.fingerprint : Boolean(holder.index?.size);
+  return holder.fingerprint !== source?.tokenKey || (!holder.fingerprint && !holder.index?.size);
 }

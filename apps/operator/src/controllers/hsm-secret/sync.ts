@@ -16,7 +16,7 @@ import { isOlder, type VersionTag } from '../../vault/version-tag.ts';
 import { generateMissingKeys } from './generate.ts';
 import type { Outputs } from './outputs.ts';
 import { render, selectedKeys } from './render.ts';
-import { isConfirmedGone } from './source-deletion.ts';
+import { isConfirmedGone, looksWiped } from './source-deletion.ts';
 import { readTemplateValues } from './template-values.ts';
 import { tokenStatuses } from './token-statuses.ts';
 
@@ -68,6 +68,10 @@ export class Sync {
     const { services, resource, status, notices, readersOf } = this.#pass;
     const [device, request] = [this.#device, this.#request];
     const locate = () => services.vault.locate(device.key, request.path);
+
+    // Status catches up with a write that it missed, since the Secret that tells of it can be deleted.
+    const [recorded, floor] = [this.#recorded(), this.#floor()];
+    if (recorded && floor) status.source = { ...recorded, version: floor };
 
     let lookup = locate();
     if (resource.spec.generate && !this.#isStale(lookup)) {
@@ -164,7 +168,10 @@ export class Sync {
   }
 
   #miss(lookup: Exclude<Lookup<SecretInfo>, { kind: 'found' }>): Verdict {
+    const { status } = this.#pass;
     const { path } = this.#request;
+    // From now on it is not the token that held the secret, whatever is stored on it later.
+    if (lookup.kind === 'absent' && looksWiped(status, this.#device)) status.primaryDevice = undefined;
     if (this.#isStale(lookup))
       return staleVerdict(path, this.#device.tokens.find(({ available }) => available)?.serial);
     return verdictOnMiss(this.#device, path, lookup);
@@ -172,8 +179,8 @@ export class Sync {
 
   async #removeIfGone(lookup: Lookup<SecretInfo>): Promise<boolean> {
     const { resource, status } = this.#pass;
-    const { source } = status;
-    if (!source || sourceName(source) !== this.#source || this.#isStale(lookup)) return false;
+    const source = this.#recorded();
+    if (!source || this.#isStale(lookup)) return false;
     if (!isConfirmedGone(resource, this.#device, lookup)) return false;
     // From now on a token that missed the deletion is stale, and cannot bring the secret back.
     status.source = { ...source, version: versionOf(lookup) ?? source.version };
@@ -202,11 +209,16 @@ export class Sync {
     status.primaryDevice = token;
   }
 
+  /** What status says of this source. It may be of another, if the path or the device has changed. */
+  #recorded(): HSMSecret['status']['source'] {
+    const { source } = this.#pass.status;
+    return source && sourceName(source) === this.#source ? source : undefined;
+  }
+
   /** The newest version of this source that the resource is known to have had. */
   #floor(): VersionTag | undefined {
-    const { source } = this.#pass.status;
     const claim = this.#outputs.claimOn(this.#outputs.secret);
-    const recorded = source && sourceName(source) === this.#source ? source.version : undefined;
+    const recorded = this.#recorded()?.version;
     const written = claim?.source === this.#source ? claim.version : undefined;
     return recorded && written && isOlder(recorded, written) ? written : (recorded ?? written);
   }
