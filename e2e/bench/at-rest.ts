@@ -2,12 +2,11 @@ import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { secrets } from '@hsm/runtime/kube/kinds';
 import { eventually } from '@hsm/testkit/eventually';
-import { startSandbox } from '@hsm/testkit/sandbox/sandbox';
+import { startSandbox, type Sandbox } from '@hsm/testkit/sandbox/sandbox';
 import { modelCard, type ModelCard } from '@hsm/testkit/tokens/card-model';
 import { createToken } from '@hsm/testkit/tokens/soft-token';
-import type { Sandbox } from '@hsm/testkit/sandbox/sandbox';
 import { inParallel, type Benchmark, type Report } from './benchmark.ts';
-import { cpuSeconds, family, residentMiB, total } from './process-usage.ts';
+import { cpuSeconds, family, familyMiB, residentMiB, total } from './process-usage.ts';
 import { createResources, metricTotal, restClient, storeSamples, timeUntilReady } from './workload.ts';
 
 const COUNT = 1000;
@@ -67,7 +66,7 @@ async function measureRest(sandbox: Sandbox<ModelCard>, report: Report): Promise
     unit: 'MiB',
     target: { atMost: 160 },
   });
-  report({ name: `${name}: agent memory, both processes`, value: total(agents, residentMiB), unit: 'MiB' });
+  report({ name: `${name}: agent memory`, value: familyMiB(node.agent.pid), unit: 'MiB' });
 }
 
 async function measureUnrelatedSecrets(sandbox: Sandbox<ModelCard>, report: Report): Promise<void> {

@@ -3,8 +3,16 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 const TICKS_PER_SECOND = 100;
 const read = (pid: number | undefined, file: string) => readFileSync(`/proc/${pid}/${file}`, 'utf8');
 
+const statusMiB = (pid: number | undefined, field: string) =>
+  Number(new RegExp(`${field}:\\s*(\\d+)`).exec(read(pid, 'status'))?.[1]) / 1024;
+
 export function residentMiB(pid: number | undefined): number {
-  return Number(/VmRSS:\s*(\d+)/.exec(read(pid, 'status'))?.[1]) / 1024;
+  return statusMiB(pid, 'VmRSS');
+}
+
+/** Of a process and its children. They all map the one Node binary, so it counts once, as in a cgroup. */
+export function familyMiB(pid: number | undefined): number {
+  return statusMiB(pid, 'RssFile') + total(family(pid), (member) => statusMiB(member, 'RssAnon'));
 }
 
 export function cpuSeconds(pid: number | undefined): number {
