@@ -11,12 +11,8 @@ import { AgentLink } from './agent-link.ts';
 
 const HOUR = 60 * 60_000;
 const authority = await issueAuthority();
-const operator = await issueLeaf(authority, { names: [OPERATOR_IDENTITY], usages: ['clientAuth'] }, HOUR);
-const pki = {
-  checksumKey: randomBytes(32),
-  identity: () => ({ ...operator, ca: authority.cert }),
-  onChange() {},
-};
+const issueOperator = () =>
+  issueLeaf(authority, { names: [OPERATOR_IDENTITY], usages: ['clientAuth'] }, HOUR);
 
 let stop: () => void;
 afterEach(() => stop());
@@ -48,6 +44,8 @@ async function linkTo(name = AGENT_IDENTITY, issuer = authority) {
     '127.0.0.1:0',
     ServerCredentials.createSsl(Buffer.from(authority.cert), [pair], true),
   );
+  const identity = { ...(await issueOperator()), ca: authority.cert };
+  const pki = { checksumKey: randomBytes(32), identity: () => ({ ...identity }), onChange() {} };
   const link = new AgentLink({ ip: '127.0.0.1', port }, pki, () => {});
   const running = new AbortController();
   void link.run(running.signal);
@@ -55,7 +53,7 @@ async function linkTo(name = AGENT_IDENTITY, issuer = authority) {
     running.abort();
     server.forceShutdown();
   };
-  return { link, calls, server, report: (report: object) => reports.emit('report', report) };
+  return { link, identity, calls, server, report: (report: object) => reports.emit('report', report) };
 }
 
 test.each([
@@ -88,4 +86,19 @@ test('a broken connection ends the session', async () => {
   server.forceShutdown();
   await eventually(() => link.failure !== undefined);
   expect(link.session).toBeUndefined();
+});
+
+test('a session outlasts a renewed certificate, but not its authority', async () => {
+  const { link, identity, calls } = await linkTo();
+  const session = await eventually(() => link.session ?? false);
+  const write = () => session.call((agent, options) => agent.write({}, options));
+  Object.assign(identity, await issueOperator());
+  link.checkAuthority();
+  await write();
+
+  identity.ca = (await issueAuthority()).cert;
+  link.checkAuthority();
+  await expect(write()).rejects.toThrow();
+  await eventually(() => link.session === undefined);
+  expect(calls).toEqual(['watch', 'write']);
 });

@@ -84,6 +84,7 @@ export class AgentLink {
   readonly #address: AgentAddress;
   readonly #pki: Pki;
   readonly #onChange: (changes: WatchResponse['changes']) => void;
+  #connection: { readonly authority: string; end(): void } | undefined;
   /** Set from the agent's first report until the connection ends. */
   session: AgentSession | undefined;
   /** Why there is no session. Unset during the first attempt. */
@@ -113,11 +114,17 @@ export class AgentLink {
     }
   }
 
+  /** Certificates are checked only on connecting, so a connection must not outlive its authority. */
+  checkAuthority(): void {
+    if (this.#connection?.authority !== this.#pki.identity().ca) this.#connection?.end();
+  }
+
   async #watch(stop: AbortSignal): Promise<void> {
     const channel = this.#openChannel();
     const ended = new AbortController();
     const end = () => ended.abort();
     const { signal } = ended;
+    this.#connection = { authority: this.#pki.identity().ca, end };
     setMaxListeners(0, signal);
     stop.addEventListener('abort', end);
     // Keepalives start only once connected, and a partitioned node never refuses.

@@ -86,12 +86,14 @@ export class Agents {
   readonly #listener: AgentListener;
   readonly #pods: Informer<Pod>;
   readonly #nodes: Informer<KubeNode>;
-  readonly #running = new Map<string, { agent: Agent; identity: string; stop: AbortController }>();
-
+  readonly #running = new Map<
+    string,
+    { agent: Agent; link?: AgentLink; identity: string; stop: AbortController }
+  >();
   #ordered: readonly Agent[] = [];
 
   constructor(context: OperatorContext, listener: AgentListener) {
-    const { kube, log, config } = context;
+    const { kube, log, config, pki } = context;
     this.#context = context;
     this.#listener = listener;
     this.#pods = new Informer(kube, pods, log, {
@@ -102,6 +104,9 @@ export class Agents {
     this.#pods.onChange((key, pod) => this.#follow(key, pod));
     this.#nodes.onChange((_key, node, previous) => {
       if (intentChanged(node, previous)) listener.onMembership();
+    });
+    pki.onChange(() => {
+      for (const { link } of this.#running.values()) link?.checkAuthority();
     });
   }
 
@@ -138,7 +143,7 @@ export class Agents {
       const link = address && new AgentLink(address, pki, (changes) => this.#report(agent, changes));
       const agent: Agent = new Agent(pod.metadata.name, node, link);
       const stop = new AbortController();
-      this.#running.set(key, { agent, identity, stop });
+      this.#running.set(key, { agent, link, identity, stop });
       // Shutting down does not end it, so that writes and logins under way can finish.
       void link?.run(stop.signal);
     }
