@@ -25,8 +25,9 @@ const applyManifest = (metadata: object, spec: object) =>
     allowFailure: true,
   });
 
-async function restartOperators() {
+async function restartOperators(meanwhile?: () => Promise<unknown>) {
   await Promise.all(sandbox.operators.map(({ process }) => process.stop()));
+  await meanwhile?.();
   await Promise.all(sandbox.operators.map(({ process }) => process.start()));
   await sandbox.leader();
 }
@@ -47,7 +48,13 @@ describe('three mirrored tokens', () => {
   test('the pool lists each with its role and room', async () => {
     await sandbox.api().replaceSecret('db', { data: { password: 'hunter2' } });
     const room = { freeBytes: expect.any(Number), freeObjects: expect.any(Number) };
-    const common = { trust: 'Approved', pinTries: 'Full', keyFingerprint: expect.any(String), room };
+    const common = {
+      trust: 'Approved',
+      resourceName: 'hsm.j5t.io/generic',
+      pinTries: 'Full',
+      keyFingerprint: expect.any(String),
+      room,
+    };
     await expectPool({
       phase: 'Ready',
       totalDevices: 3,
@@ -132,7 +139,7 @@ describe('three mirrored tokens', () => {
 });
 
 describe('trust', () => {
-  test('a later stranger gets no PIN and no data until it is approved, on any replica', async () => {
+  test('a later stranger gets no PIN and no data until it is approved, on any replica, even if the record is lost', async () => {
     const [first, stranger] = await sandbox.replaceCards({}, { node: 1, unplugged: true });
     await sandbox.applyDevice();
     await sandbox.expectToken(first, 'Healthy');
@@ -141,7 +148,7 @@ describe('trust', () => {
 
     await stranger.plug();
     await sandbox.expectToken(stranger, { health: 'TokenNotApproved', trust: 'Waiting', available: false });
-    await restartOperators();
+    await restartOperators(() => sandbox.kube.delete(configMaps, ledger()));
     const api = await followerApi();
     await eventually(async () => expect((await api.tokenAvailability()).devices[first.serial]).toBe(true));
     expect(stranger.counts()).toMatchObject({ C_Login: 0, mutating: 0 });

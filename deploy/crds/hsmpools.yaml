@@ -185,6 +185,9 @@ spec:
                       devicePath:
                         description: Its device node.
                         type: string
+                      resourceName:
+                        description: Its HSMDevice's type as a resource name, such as hsm.j5t.io/picohsm. No node advertises it.
+                        type: string
                       available:
                         type: boolean
                         description: Whether it is approved, open and answering.

@@ -42,6 +42,10 @@ export class LiveDevice implements Device, DeviceSurvey {
     return this.facts.resource;
   }
 
+  get pool(): HSMPool | undefined {
+    return this.facts.pool;
+  }
+
   get sightings(): readonly Placement[] {
     return this.facts.placements;
   }

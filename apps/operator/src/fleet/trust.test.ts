@@ -15,13 +15,13 @@ beforeEach(() => {
 
 function see(
   tokens: (string | object)[],
-  { resource = deviceWith(), allAgentsReported = true, now = 1 } = {},
+  { resource = deviceWith(), pool, allAgentsReported = true, now = 1 } = {},
 ) {
   const sightings = tokens.map((token) => ({
     node: 'node',
     status: TokenStatus.create(typeof token === 'string' ? { serial: token } : token),
   }));
-  reviewTrust(state, [{ resource, sightings, allAgentsReported, gracePeriodMs: GRACE_MS }], now);
+  reviewTrust(state, [{ resource, pool, sightings, allAgentsReported, gracePeriodMs: GRACE_MS }], now);
   return Object.fromEntries(state.tokens.map(({ serial, trust }) => [serial, trust]));
 }
 
@@ -80,4 +80,32 @@ test('a recreated device approves afresh, and keeps the PIN history', () => {
   recordOf(state, 'A')!.pins.rejected.push('wrong');
   see(['A'], { resource: deviceWith({}, 'recreated') });
   expect(recordOf(state, 'A')).toMatchObject({ owner: 'recreated', pins: { rejected: ['wrong'] } });
+});
+
+test.each([
+  ['first', ['B', 'A']],
+  ['last', ['A', 'B']],
+])('a forgotten token that recreated devices find %s is marked as returned', (_name, order) => {
+  see(['A', 'B']);
+  recordOf(state, 'B')!.trust = 'forgotten';
+  for (const now of [7, 8]) {
+    see(order, { resource: deviceWith({}, `recreated at ${now}`), now });
+    expect(['A', 'B'].map((serial) => recordOf(state, serial)!.returnedAt)).toEqual([undefined, 7]);
+  }
+});
+
+test("a lost ledger takes its approvals from the device's own pool, and admits no stranger", () => {
+  const aggregatedDevices = [
+    { serialNumber: 'AWAY', trust: 'Approved' },
+    { serialNumber: 'WIPED', trust: 'Approved', keyFingerprint: 'key' },
+    { serialNumber: 'RETIRED', trust: 'Forgotten' },
+    { serialNumber: 'STRANGER', trust: 'Waiting' },
+  ];
+  const poolOf = (uid) => ({ metadata: { ownerReferences: [{ uid }] }, status: { aggregatedDevices } });
+  expect(see([], { pool: poolOf('another') })).toEqual({});
+  expect(see([keyed('WIPED', ''), 'RETIRED', 'STRANGER', 'NEW'], { pool: poolOf('uid') })).toEqual({
+    AWAY: 'approved',
+    WIPED: 'replaced',
+    RETIRED: 'forgotten',
+  });
 });

@@ -1,4 +1,5 @@
 import type { HSMDevice } from '@hsm/api/resources/hsm-device';
+import type { HSMPool } from '@hsm/api/resources/hsm-pool';
 import { TokenState, type TokenStatus } from '@hsm/protocol/agent';
 import { recordOf, type LedgerState, type TokenRecord } from './ledger.ts';
 
@@ -10,6 +11,7 @@ export interface Sighting {
 
 export interface DeviceSurvey {
   readonly resource: HSMDevice;
+  readonly pool: HSMPool | undefined;
   readonly sightings: readonly Sighting[];
   readonly allAgentsReported: boolean;
   readonly gracePeriodMs: number;
@@ -59,13 +61,17 @@ export function approve(
   const others = state.tokens.filter((record) => record !== earlier);
   // Deletes may have been completed without it, so what only it holds must not spread.
   const wasAway = earlier && (earlier.trust !== 'approved' || !isEnrolling(state, resource, now));
-  const hasPeers = others.some((record) => record.owner === owner && record.trust === 'approved');
+  // When a device is recreated, its other tokens may not have moved to it yet.
+  const hasPeers = others.some(
+    (record) => [owner, earlier?.owner].includes(record.owner) && record.trust === 'approved',
+  );
+  const returnedAt = wasAway ? now : earlier?.returnedAt;
   const record: TokenRecord = {
     serial,
     owner,
     trust: 'approved',
     node,
-    returnedAt: wasAway && hasPeers ? now : undefined,
+    returnedAt: hasPeers ? returnedAt : undefined,
     minPinLength: earlier?.minPinLength ?? 0,
     maxPinLength: earlier?.maxPinLength ?? 0,
     pins: earlier?.pins ?? { rejected: [] },
@@ -74,14 +80,40 @@ export function approve(
   return record;
 }
 
+/** If the ledger has lost a device that is not new, its pool still tells its own tokens from strangers. */
+export function lostRecords(
+  state: LedgerState,
+  { resource, pool }: Pick<DeviceSurvey, 'resource' | 'pool'>,
+): TokenRecord[] {
+  const owner = resource.metadata.uid;
+  if (owner in state.enrolments || !pool?.metadata.ownerReferences?.some(({ uid }) => uid === owner))
+    return [];
+  return (pool.status.aggregatedDevices ?? [])
+    .filter(({ trust, serialNumber }) => trust && trust !== 'Waiting' && !recordOf(state, serialNumber))
+    .map(({ serialNumber, nodeName, trust, keyFingerprint }) => ({
+      serial: serialNumber,
+      owner,
+      trust: trust === 'Approved' ? 'approved' : 'forgotten',
+      node: nodeName,
+      fingerprint: keyFingerprint,
+      minPinLength: 0,
+      maxPinLength: 0,
+      pins: { rejected: [] },
+    }));
+}
+
 /** Brings the ledger up to date with what the agents see. */
 export function reviewTrust(state: LedgerState, devices: readonly DeviceSurvey[], now: number): void {
   const present = new Set(devices.flatMap(({ sightings }) => sightings.map(({ status }) => status.serial)));
   const owners = new Set(devices.map(({ resource }) => resource.metadata.uid));
   for (const { owner } of state.tokens) owners.add(owner);
   for (const uid of Object.keys(state.enrolments)) if (!owners.has(uid)) delete state.enrolments[uid];
-  for (const { resource, sightings, allAgentsReported, gracePeriodMs } of devices) {
+  for (const { resource, pool, sightings, allAgentsReported, gracePeriodMs } of devices) {
     const { uid } = resource.metadata;
+    for (const record of lostRecords(state, { resource, pool })) {
+      state.tokens.push(record);
+      state.enrolments[uid] = 0;
+    }
     for (const { node, status } of sightings) {
       const { serial, minPinLength, maxPinLength, store } = status;
       const standing = standingOf(state, resource, serial, status, now);

@@ -33,6 +33,10 @@ const poolToken = z.object({
   serialNumber: z.string().describe('The USB serial or, without USB, the PKCS#11 serial.'),
   nodeName: z.string().describe('The node on which it is, or last was.'),
   devicePath: z.string().optional().describe('Its device node.'),
+  resourceName: z
+    .string()
+    .optional()
+    .describe("Its HSMDevice's type as a resource name, such as hsm.j5t.io/picohsm. No node advertises it."),
   available: z.boolean().describe('Whether it is approved, open and answering.'),
   trust: z
     .enum(['Approved', 'Waiting', 'Forgotten'])

@@ -48,10 +48,11 @@ export function poolStatus(
   const lastSyncTime = report.lastSyncTime
     ? timestamp(new Date(report.lastSyncTime))
     : old.mirroring?.lastSyncTime;
+  const resourceName = `hsm.j5t.io/${device.resource.spec.deviceType.toLowerCase()}`;
   const tokens = device.tokens.map((token): PoolToken => {
     const before = old.aggregatedDevices?.find(({ serialNumber }) => serialNumber === token.serial);
     const lastSeen = (before?.available === token.available && before.lastSeen) || now;
-    return { ...describeToken(token), ...describeRole(token, report, lastSyncTime), lastSeen };
+    return { ...describeToken(token), ...describeRole(token, report, lastSyncTime), resourceName, lastSeen };
   });
   const pods = device.facts.agents.map((agent) => {
     const before = old.reportingPods?.find(({ podName }) => podName === agent.podName);

@@ -9,6 +9,7 @@ import type { OperatorContext } from '../../context.ts';
 import type { LiveDevice } from '../../fleet/live-device.ts';
 import type { LiveFleet } from '../../fleet/live-fleet.ts';
 import { isFleeting, stateOf, type Problem } from '../../fleet/problem.ts';
+import { lostRecords } from '../../fleet/trust.ts';
 import type { Vault } from '../../vault/vault.ts';
 import { deviceStatus } from './device-status.ts';
 import { logLevelFor, START_UP_MS } from './log-level.ts';
@@ -85,6 +86,9 @@ export class StatusWriter {
     const { kube, events } = this.#context;
     const pool = await this.#ensurePool(device.resource);
     if (!pool || this.#fleet.device(device.key) !== device) return Infinity;
+    // Until the ledger has them back, this is the only word on which tokens were approved.
+    if (lostRecords(this.#fleet.ledger.value, { resource: device.resource, pool }).length > 0)
+      return Infinity;
     const { status, graceLeftMs } = poolStatus(
       pool,
       device,
