@@ -2,8 +2,9 @@ import { hash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { hsmDevices } from '@hsm/api/resources/hsm-device';
-import { secrets } from '@hsm/runtime/kube/kinds';
+import { configMaps, secrets } from '@hsm/runtime/kube/kinds';
 import { eventually } from '@hsm/testkit/eventually';
+import { runCommand } from '@hsm/testkit/run-command';
 import type { ModelCard } from '@hsm/testkit/tokens/card-model';
 import { TOKEN_PIN, TOKEN_SO_PIN } from '@hsm/testkit/tokens/soft-token';
 import { startCardSandbox, type CardSandbox } from './testing/card-sandbox.ts';
@@ -12,6 +13,7 @@ import { refuseWrites } from './testing/write-barrier.ts';
 const WRONG_PIN = 'wrong-9157';
 const LEDGER = 'hsm-secrets-operator-tokens';
 const JOURNAL = 'hsm-secrets-operator-pin-rotations';
+const CHECKSUM_KEY = 'hsm-secrets-operator-checksum-key';
 /** How long to watch for something that must not happen. */
 const QUIET_MS = 1500;
 
@@ -29,6 +31,7 @@ afterAll(() => sandbox?.stop());
 const operator = () => sandbox.operators[0]!.process;
 const restartAgents = () => Promise.all(sandbox.nodes.map(({ agent }) => agent.restart()));
 const pinInSecret = () => sandbox.readSecret(sandbox.pinSecret.name, 'pin');
+const own = (name: string) => ({ namespace: sandbox.namespace, name });
 const wrongPins = (...cards: ModelCard[]) => cards.map((card) => card.counts().wrongPins);
 const ledgerHolds = (object: string, text: string) =>
   `object.metadata.name == '${LEDGER}' && ${object}.data['state.json'].contains('${text}')`;
@@ -45,14 +48,14 @@ const expectLive = (card: ModelCard, state: string) =>
     expect(tokens).toContainEqual(expect.objectContaining({ serial: card.serial, state }));
   });
 
-/** Runs `begin`, and once the operator has run into the refused write, kills it and restarts the agents. */
-async function crashAt(refused: string, begin: () => Promise<unknown>) {
+/** Runs `begin`. Once the operator has run into the refused write and `isDue`, kills it and restarts the agents. */
+async function crashAt(refused: string, begin: () => Promise<unknown>, isDue = () => true) {
   await refuseWrites(sandbox, refused);
   const since = sandbox.audit.mark();
   const begun = begin().catch(() => {});
   await eventually(async () => {
     const writes = await sandbox.audit.writes({ since, user: sandbox.operatorUser });
-    return writes.some(({ responseStatus }) => responseStatus?.code === 422);
+    return isDue() && writes.some(({ responseStatus }) => responseStatus?.code === 422);
   });
   await operator().kill();
   await Promise.all([begun, restartAgents(), refuseWrites(sandbox, 'false')]);
@@ -80,6 +83,18 @@ describe('a wrong PIN', () => {
     await sandbox.expectToken(card, { health: 'PinRejected', pinTries: 'Low' });
     await sleep(QUIET_MS);
     expect(card.counts()).toMatchObject({ C_Login: 1, wrongPins: 1 });
+  });
+
+  test.each([
+    ['the checksum key', secrets, CHECKSUM_KEY],
+    ['the record of tokens', configMaps, LEDGER],
+  ])('is not tried again when %s is lost', async (_name, kind, name) => {
+    await sandbox.removeDevice();
+    await operator().kill();
+    await Promise.all([restartAgents(), sandbox.kube.delete(kind, own(name))]);
+    await Promise.all([operator().start(), sandbox.applyDevice()]);
+    await sandbox.expectCondition('Stalled', 'PinUnconfirmed');
+    expect(card.counts().C_Login).toBe(1);
   });
 
   test('leaves the last try to a person', async () => {
@@ -113,6 +128,23 @@ describe('a wrong PIN', () => {
     await sandbox.setPin(TOKEN_PIN);
     await sandbox.expectToken(card, 'Healthy');
   });
+});
+
+test("a PIN that failed the agent's own login is not tried again, though nobody lived to record it", async () => {
+  const [card] = await sandbox.replaceCards({});
+  await sandbox.applyDevice();
+  await sandbox.expectToken(card, 'Healthy');
+  await operator().kill();
+  const byHand = ['--module', card.module, '--change-pin', '--pin', TOKEN_PIN, '--new-pin', 'set-by-hand'];
+  await runCommand('pkcs11-tool', byHand, { env: card.env });
+  card.endLogin();
+  await eventually(() => card.triesLeft === 2);
+  await restartAgents();
+  await operator().start();
+  await sandbox.expectCondition('Stalled', 'PinUnconfirmed');
+  await sandbox.setPin('set-by-hand');
+  await sandbox.expectToken(card, { health: 'Healthy', pinTries: 'Full' });
+  expect(wrongPins(card)).toEqual([1]);
 });
 
 test('the right PIN opens the token after a crash that lost its outcome', async () => {
@@ -167,20 +199,24 @@ describe('rotation', () => {
   });
 
   test.each([
-    ['before any token has changed', ledgerHolds('object', 'changingTo')],
-    ['between a change and its record', ledgerHolds('oldObject', 'changingTo')],
-    ['before the Secret has the new PIN', "object.metadata.name == 'sandbox-pin'"],
+    ['before any token has changed', 0, ledgerHolds('object', 'changingTo')],
+    ['between a change and its record', 1, ledgerHolds('oldObject', 'changingTo')],
+    ['before the Secret has the new PIN', 2, "object.metadata.name == 'sandbox-pin'"],
     [
       'after the Secret has it',
+      2,
       `object.metadata.name == '${JOURNAL}' && size(oldObject.data['state.json']) > 40`,
     ],
     [
       'before the old PIN is dropped',
+      2,
       `object.metadata.name == '${JOURNAL}' && size(object.data['state.json']) < 40`,
     ],
-  ])('survives a crash of the operator and the agents %s', async (_step, refused) => {
+  ])('survives a crash of the operator and the agents %s', async (_step, changed, refused) => {
     const next = nextPin();
-    await crashAt(refused, () => rotate(next));
+    // A crash while another token's change is on its way would be a cut, which has its own tests.
+    const isDue = () => cards.filter((card) => card.counts().C_SetPIN > 0).length === changed;
+    await crashAt(refused, () => rotate(next), isDue);
     await operator().start();
     await expectRotatedTo(next);
   });
@@ -213,7 +249,23 @@ describe('rotation', () => {
     },
   );
 
-  test('reaches a token that was away for two rotations and a restart', async () => {
+  test('after a cut, a token that is short of tries gets none unasked, and never its last', async () => {
+    const [, card] = cards;
+    const next = nextPin();
+    card.cutAt(1);
+    await rotate(next);
+    await sandbox.expectToken(card, 'TokenAbsent');
+    card.triesLeft = 2;
+    await card.plug();
+    await sandbox.expectToken(card, 'PinUnconfirmed');
+    card.triesLeft = 1;
+    await sandbox.expectToken(card, 'PinUnknown');
+    await expect(sandbox.api().actOnToken(card.serial, 'allow-pin-try')).rejects.toThrow(/unblock/);
+    await sandbox.api().unblock(card.serial, { soPin: TOKEN_SO_PIN });
+    await expectRotatedTo(next);
+  });
+
+  test('reaches a token that was away for two rotations, a restart and the loss of the checksum key', async () => {
     const [first, second] = [nextPin(), nextPin()];
     await cards[1].unplug();
     await sandbox.expectToken(cards[1], 'TokenAbsent');
@@ -222,8 +274,9 @@ describe('rotation', () => {
     expect(await rotate(first)).toMatchObject(pending);
     expect(await rotate(second, first)).toMatchObject(pending);
     expect(await sandbox.expectCondition('PinOutOfStep', 'PinRotationPending')).toContain(cards[1].serial);
-    await sandbox.kube.delete(secrets, { namespace: sandbox.namespace, name: JOURNAL });
+    await sandbox.kube.delete(secrets, own(JOURNAL));
     await eventually(async () => (await sandbox.readSecret(JOURNAL, 'state.json')) !== '');
+    await sandbox.kube.delete(secrets, own(CHECKSUM_KEY));
     await operator().restart();
     await cards[1].plug();
     await expectRotatedTo(second);

@@ -9,6 +9,7 @@ const STATES = {
   PinRejected: 'stalled',
   PinUnconfirmed: 'stalled',
   PinFinalTry: 'stalled',
+  PinUnknown: 'stalled',
   LibraryNotFound: 'stalled',
   LibraryFailed: 'stalled',
   TokenLabelMismatch: 'stalled',

@@ -4,8 +4,8 @@ import { nextStep } from './next-step.ts';
 import { withAcceptance, withAttempt, withChange, withRejection, type PinHistory } from './pin-history.ts';
 import type { DevicePins } from './pin-store.ts';
 
-const OLD = { id: 'old', value: '111111' };
-const NEW = { id: 'new', value: '222222' };
+const OLD = { id: 'key.old', value: '111111' };
+const NEW = { id: 'key.new', value: '222222' };
 const source = { namespace: 'ns', name: 'pin', key: 'pin' };
 const plain: DevicePins = { source, current: OLD };
 const rotating: DevicePins = {
@@ -30,7 +30,7 @@ function decide(history: PinHistory, status: Partial<TokenStatus> = {}, pins = p
   if (step.action === 'none') return 'none';
   const guards =
     step.action === 'login' ? [step.allowFinalTry && 'final', step.onlyIfTriesFull && 'guarded'] : [];
-  return [step.action, step.pin.id, ...guards].filter(Boolean).join(' ');
+  return [step.action, step.pin === OLD ? 'old' : 'new', ...guards].filter(Boolean).join(' ');
 }
 
 describe('logging in', () => {
@@ -38,7 +38,7 @@ describe('logging in', () => {
   const lost = withAttempt(fresh, OLD.id);
 
   test('a new PIN gets a try', () => {
-    expect(decide(fresh)).toBe('login old');
+    expect(decide(fresh)).toBe('login old guarded');
     expect(decide(rejected, { pinTries: PinTries.LOW }, { source, current: NEW })).toBe('login new');
   });
 
@@ -65,6 +65,16 @@ describe('logging in', () => {
     expect(decide(withAttempt(withAttempt(proven, OLD.id), OLD.id))).toBe('login old guarded');
   });
 
+  test.each([
+    ['a lost record', fresh],
+    ['a PIN that has worked', proven],
+    ['a rejection that a login has since made good', withAcceptance(withRejection(proven, NEW.id), OLD.id)],
+    ['a rejection under a lost key', withRejection(fresh, 'lost.old')],
+    ['a PIN that was ruled out without a try', { rejected: [NEW.id] }],
+  ])('%s does not account for a failed try', (_name, history) => {
+    expect(decide(history, { pinTries: PinTries.LOW })).toBe('login old guarded');
+  });
+
   test('a lost outcome is not wiped out by trying another PIN', () => {
     expect(decide(withRejection(withAttempt(lost, NEW.id), NEW.id))).toBe('PinRejected');
   });
@@ -81,7 +91,7 @@ describe('during a rotation', () => {
   const inDoubt = withChange(proven, NEW.id);
 
   test('a token that was away is opened with its own PIN, then changed', () => {
-    expect(decide(proven, {}, rotating)).toBe('login old');
+    expect(decide(proven, {}, rotating)).toBe('login old guarded');
     expect(decide(proven, open(OLD.id), rotating)).toBe('change new');
   });
 
@@ -92,10 +102,20 @@ describe('during a rotation', () => {
 
   test('a change that keeps being cut short is given up', () => {
     const once = withRejection(inDoubt, NEW.id);
-    expect(decide(inDoubt, {}, rotating)).toBe('login new');
+    expect(decide(inDoubt, {}, rotating)).toBe('login new guarded');
     expect(decide(once, { pinTries: PinTries.LOW }, rotating)).toBe('login old');
     expect(decide(once, open(OLD.id), rotating)).toBe('change new');
     expect(decide(withRejection(withChange(once, NEW.id), NEW.id), open(OLD.id), rotating)).toBe('none');
+  });
+
+  test('a token that may have either PIN never gets its last try, even with permission', () => {
+    const permitted = { ...inDoubt, permitted: NEW.id };
+    expect(decide(permitted, { pinTries: PinTries.LOW }, rotating)).toBe('login new');
+    expect(decide(permitted, { pinTries: PinTries.FINAL }, rotating)).toBe('PinUnknown');
+  });
+
+  test('a login ends the doubt, even when the journal is lost', () => {
+    expect(withAcceptance(withAttempt(inDoubt, OLD.id), OLD.id).changingTo).toBeUndefined();
   });
 
   test('a PIN that a person set since is left alone', () => {

@@ -1,8 +1,8 @@
 import { PinTries, TokenState, type TokenStatus } from '@hsm/protocol/agent';
 import type { Problem, ProblemReason } from '../fleet/problem.ts';
 import { withReport, type PinHistory } from './pin-history.ts';
-import type { DevicePins } from './pin-store.ts';
-import { brokenRule, describeSource, type Pin } from './pin.ts';
+import { pinsOf, type DevicePins } from './pin-store.ts';
+import { areComparable, brokenRule, describeSource, type Pin } from './pin.ts';
 
 export type PinStep =
   | { readonly action: 'none' }
@@ -22,8 +22,7 @@ const wait = (reason: ProblemReason, message: string): PinStep => ({
 
 /** The PIN that a token is believed to have. During a rotation that may not be the Secret's. */
 export function pinFor(history: PinHistory, { current, rotation }: DevicePins): Pin | undefined {
-  const held = rotation ? [rotation.target, ...rotation.earlier] : [];
-  const named = (id: string | undefined) => held.find((pin) => pin.id === id);
+  const named = (id: string | undefined) => pinsOf(rotation).find((pin) => pin.id === id);
   return named(history.changingTo) ?? named(history.accepted) ?? current;
 }
 
@@ -35,7 +34,7 @@ export function nextStep(
   autoProvision: boolean,
 ): PinStep {
   const history = withReport(recorded, status);
-  const { serial, state, pinTries } = status;
+  const { serial, state } = status;
   if (state === TokenState.READY) return rotationStep(history, pins);
   if (state === TokenState.FAULTY)
     return wait('TokenFaulty', `Token ${serial} is not working: ${status.message}`);
@@ -54,38 +53,55 @@ export function nextStep(
   if (!pin || !pins.source) {
     return pins.problem ? { action: 'wait', problem: pins.problem } : { action: 'none' };
   }
-  const source = describeSource(pins.source);
+  const name = `the PIN ${pin.id === pins.current?.id ? `in ${describeSource(pins.source)}` : 'that the unfinished rotation holds'}`;
   const rule = brokenRule(pin, status);
-  if (rule) return wait('PinInvalid', `${rule}, so the one in ${source} was not tried.`);
+  if (rule) return wait('PinInvalid', `${rule}, so ${name} was not tried.`);
   if (state === TokenState.BLANK) return { action: 'provision', pin };
   if (history.provisioning) return { action: 'finishProvisioning', pin };
-  if (history.permitted === pin.id)
-    return { action: 'login', pin, allowFinalTry: true, onlyIfTriesFull: false };
+  return loginStep(status, history, pin, name);
+}
 
-  const allow = `if you are sure of it, run: kubectl hsm devices allow-pin-try ${serial}`;
-  if (history.rejected.includes(pin.id)) {
+function loginStep({ serial, pinTries }: TokenStatus, history: PinHistory, pin: Pin, name: string): PinStep {
+  const { changingTo, permitted, rejected, declined, attempt, lastRejected } = history;
+  // Nobody can know which PIN it has, so not even a person's word spends the last try.
+  if (changingTo && pinTries === PinTries.FINAL) {
     return wait(
-      'PinRejected',
-      `The PIN in ${source} is wrong for token ${serial}, and is not tried again. Correct it or, ${allow}`,
+      'PinUnknown',
+      `A PIN change on token ${serial} was cut short, and the next wrong PIN locks it. With its SO PIN, run: kubectl hsm unblock ${serial}`,
     );
   }
-  if (history.declined?.pin === pin.id) {
+  if (permitted === pin.id)
+    return { action: 'login', pin, allowFinalTry: !changingTo, onlyIfTriesFull: false };
+
+  const allow = `if you are sure of it, run: kubectl hsm devices allow-pin-try ${serial}`;
+  if (rejected.includes(pin.id)) {
+    return wait(
+      'PinRejected',
+      `Token ${serial} does not have ${name}, so it is not sent. Correct it or, ${allow}`,
+    );
+  }
+  if (declined?.pin === pin.id) {
     return wait(
       'PinInvalid',
-      `Token ${serial} would not take the PIN in ${source}: ${history.declined.message}. Correct it or, ${allow}`,
+      `Token ${serial} would not take ${name}: ${declined.message}. Correct it or, ${allow}`,
     );
   }
   if (pinTries === PinTries.FINAL) {
-    return wait('PinFinalTry', `Token ${serial} locks at the next wrong PIN. Check ${source} and, ${allow}`);
+    return wait('PinFinalTry', `Token ${serial} locks at the next wrong PIN. Check ${name} and, ${allow}`);
   }
-  const lost = history.attempt?.pin === pin.id ? history.attempt : undefined;
-  if (lost?.spent) {
+  const isRepeat = attempt?.pin === pin.id;
+  if (isRepeat && attempt.spent) {
     return wait(
       'PinUnconfirmed',
-      `A login to token ${serial} was cut short and may have cost a try. Check ${source} and, ${allow}`,
+      changingTo
+        ? `A PIN change on token ${serial} was cut short, and a try may have been spent since. To try the new PIN, which will not lock it, run: kubectl hsm devices allow-pin-try ${serial}`
+        : `Token ${serial} may already have refused ${name}. Correct it or, ${allow}`,
     );
   }
-  return { action: 'login', pin, allowFinalTry: false, onlyIfTriesFull: lost !== undefined };
+  // The token's count outlasts our records. A failed try that we cannot put down to another PIN may be this one's.
+  const blamed = attempt?.pin ?? lastRejected;
+  const isAccountedFor = blamed !== undefined && blamed !== pin.id && areComparable(blamed, pin.id);
+  return { action: 'login', pin, allowFinalTry: false, onlyIfTriesFull: !isAccountedFor };
 }
 
 function rotationStep({ accepted, changeFailed }: PinHistory, { rotation }: DevicePins): PinStep {

@@ -7,6 +7,8 @@ const REMEMBERED_REJECTIONS = 16;
 export const pinHistory = z.object({
   accepted: z.string().optional(),
   rejected: z.array(z.string()),
+  /** The token's last verdict was against this PIN, which accounts for a failed try that it shows. */
+  lastRejected: z.string().optional(),
   /** Written before a login and removed once its outcome is known. `spent` bars another. */
   attempt: z.object({ pin: z.string(), spent: z.boolean() }).optional(),
   /** The module would not present this PIN, so no try was spent. */
@@ -48,10 +50,11 @@ export function withChange(history: PinHistory, pin: string): PinHistory {
 }
 
 export function withAcceptance(history: PinHistory, pin: string): PinHistory {
-  const { accepted, rejected, changingTo } = history;
+  const { accepted, rejected, changingTo, attempt } = history;
   const settled = {
     ...history,
     accepted: pin,
+    lastRejected: undefined,
     attempt: undefined,
     permitted: undefined,
     declined: undefined,
@@ -60,7 +63,8 @@ export function withAcceptance(history: PinHistory, pin: string): PinHistory {
     return {
       ...settled,
       rejected: rejected.filter((id) => id !== pin),
-      changingTo: changingTo === pin ? undefined : changingTo,
+      // A token that is merely still open may yet be reached by the change. After a new login it cannot.
+      changingTo: changingTo === pin || attempt?.pin === pin ? undefined : changingTo,
     };
   }
   // Rejections from before a change say nothing. After our own, a Secret that is rolled back must cost no try.
@@ -74,6 +78,7 @@ export function withRejection(history: PinHistory, pin: string): PinHistory {
     ...history,
     accepted: without(history.accepted),
     rejected: including(history.rejected, pin),
+    lastRejected: pin,
     attempt: history.attempt?.pin === pin ? undefined : history.attempt,
     changingTo: without(history.changingTo),
   };

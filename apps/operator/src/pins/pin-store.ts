@@ -8,10 +8,13 @@ import { ClusterDocument } from '../fleet/cluster-document.ts';
 import type { Problem } from '../fleet/problem.ts';
 import { describeSource, isPinText, pinTextIn, toPin, type Pin, type PinSource } from './pin.ts';
 
+/** With its id, so that the ledger's word on which token has it outlasts the checksum key. */
+const journalPin = z.object({ id: z.string(), value: z.string() });
+
 const journalEntry = z.object({
-  target: z.string(),
+  target: journalPin,
   /** Every PIN that a token may still have, the most recent last. */
-  earlier: z.array(z.string()),
+  earlier: z.array(journalPin),
   /** The PIN Secret has been given the target. It is given only once, so that we fight no other writer. */
   published: z.boolean(),
 });
@@ -19,11 +22,7 @@ const journalEntry = z.object({
 /** Unfinished rotations, by `sourceKey`. */
 const journal = z.object({ rotations: z.record(z.string(), journalEntry).default({}) });
 
-export interface Rotation {
-  readonly target: Pin;
-  readonly earlier: readonly Pin[];
-  readonly published: boolean;
-}
+export type Rotation = z.output<typeof journalEntry>;
 
 /** The PINs that apply to one device. With neither `current` nor `problem`, its Secret is still being read. */
 export interface DevicePins {
@@ -34,6 +33,9 @@ export interface DevicePins {
 }
 
 export const sourceKey = ({ namespace, name, key }: PinSource) => `${namespace}/${name}/${key}`;
+
+export const pinsOf = (rotation?: Rotation): Pin[] =>
+  rotation ? [...rotation.earlier, rotation.target] : [];
 
 interface SecretWatch {
   readonly informer: Informer<Secret>;
@@ -60,7 +62,8 @@ export class PinStore {
   }
 
   pin(value: string): Pin {
-    return toPin(this.#context.pki.checksumKey, value);
+    const held = Object.values(this.journal.value.rotations).flatMap(pinsOf);
+    return held.find((pin) => pin.value === value) ?? toPin(this.#context.pki.checksumKey, value);
   }
 
   follow(devices: readonly HSMDevice[]): void {
@@ -83,13 +86,7 @@ export class PinStore {
     if (!source) return { problem };
     const { fault, value } = this.journal;
     if (fault) return { source, problem: { reason: 'RecordUnreadable', message: fault } };
-    const entry = value.rotations[sourceKey(source)];
-    const rotation = entry && {
-      target: this.pin(entry.target),
-      earlier: entry.earlier.map((text) => this.pin(text)),
-      published: entry.published,
-    };
-    return { source, rotation, ...this.#read(source) };
+    return { source, rotation: value.rotations[sourceKey(source)], ...this.#read(source) };
   }
 
   #locate({ metadata, spec }: HSMDevice): Pick<DevicePins, 'source' | 'problem'> {

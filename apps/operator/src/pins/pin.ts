@@ -14,8 +14,12 @@ export interface PinSource {
 }
 
 export function toPin(checksumKey: Buffer, value: string): Pin {
-  return { id: createHmac('sha256', checksumKey).update(`pin:${value}`).digest('hex').slice(0, 32), value };
+  const mac = (text: string) => createHmac('sha256', checksumKey).update(text).digest('hex');
+  return { id: `${mac('pin-key').slice(0, 8)}.${mac(`pin:${value}`).slice(0, 32)}`, value };
 }
+
+/** An id starts by naming its key, since ids from before and after the loss of a key say nothing of each other. */
+export const areComparable = (id: string, other: string) => id.split('.')[0] === other.split('.')[0];
 
 /** `echo` and editors end a file with a line break, which would cost a try if it were sent. */
 export function pinTextIn(secret: Secret | undefined, key: string): string | undefined {

@@ -5,8 +5,8 @@ import { AdminRefusal, type PinChange } from '../fleet/fleet.ts';
 import type { LiveDevice } from '../fleet/live-device.ts';
 import type { LiveFleet } from '../fleet/live-fleet.ts';
 import type { LiveToken } from '../fleet/live-token.ts';
-import { sourceKey } from './pin-store.ts';
-import { brokenRule, isPinText, type Pin } from './pin.ts';
+import { pinsOf, sourceKey } from './pin-store.ts';
+import { areComparable, brokenRule, isPinText, type Pin } from './pin.ts';
 import { approvedTokensOf, devicesUsing } from './rotation.ts';
 
 /** Checks a rotation, writes it to the journal for the leader to carry out, and reports how far it got. */
@@ -47,12 +47,10 @@ export async function rotatePin(
     }
   });
   await fleet.pins.journal.update(({ rotations }) => {
-    const unfinished = rotations[key];
-    const held = new Set(unfinished ? [...unfinished.earlier, unfinished.target] : []);
     // The Secret is about to be overwritten, and some token may have the PIN that it holds.
-    if (current) held.add(current.value);
-    const earlier = [...held.values().filter((pin) => pin !== oldPin && pin !== newPin), oldPin];
-    rotations[key] = { target: newPin, earlier, published: false };
+    const held = new Map([...pinsOf(rotations[key]), current ?? from].map((pin) => [pin.id, pin]));
+    const others = held.values().filter(({ id }) => id !== from.id && id !== target.id);
+    rotations[key] = { target, earlier: [...others, from], published: false };
   });
   await fleet.until(() => {
     const isBusy = (token: LiveToken) =>
@@ -71,9 +69,12 @@ export async function rotatePin(
 function checkOldPin(from: Pin, tokens: readonly LiveToken[]): void {
   const open = tokens.filter((token) => token.available);
   if (open.length === 0) throw new AdminRefusal('No token is available, so the old PIN cannot be checked.');
-  if (!open.some(({ status }) => status?.pinId === from.id)) {
-    throw new AdminRefusal('The old PIN is wrong. It was not sent to any token.');
-  }
+  if (open.some(({ status }) => status?.pinId === from.id)) return;
+  throw new AdminRefusal(
+    open.every(({ status }) => areComparable(status?.pinId ?? '', from.id))
+      ? 'The old PIN is wrong. It was not sent to any token.'
+      : "The old PIN cannot be checked, since the operator's checksum key was replaced after the tokens were opened. Restart the agents' pods first.",
+  );
 }
 
 function checkNewPin(from: Pin, target: Pin, tokens: readonly LiveToken[]): void {
@@ -87,12 +88,17 @@ function checkNewPin(from: Pin, target: Pin, tokens: readonly LiveToken[]): void
   }
 }
 
-function progressOf({ serial, record, problem }: LiveToken, target: Pin): PinChange {
+function progressOf({ serial, record, problem, step }: LiveToken, target: Pin): PinChange {
   const { accepted, changeFailed } = record?.pins ?? {};
   if (accepted === target.id) return { serial, outcome: 'changed' };
   if (changeFailed?.pin === target.id) return { serial, outcome: 'failed', message: changeFailed.message };
-  const message = problem
-    ? `It is changed once it is available. ${problem.message}`
-    : 'The change is under way.';
-  return { serial, outcome: 'pending', message };
+  if (problem)
+    return { serial, outcome: 'pending', message: `It is changed once it is available. ${problem.message}` };
+  return step?.action === 'change'
+    ? { serial, outcome: 'pending', message: 'The change is under way.' }
+    : {
+        serial,
+        outcome: 'failed',
+        message: 'It has another PIN. Run the command again with that as the old PIN.',
+      };
 }

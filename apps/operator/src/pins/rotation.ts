@@ -58,7 +58,7 @@ export async function advanceRotation(kube: KubeClient, fleet: LiveFleet, key: s
   }
   await fleet.pins.journal.update(({ rotations }) => {
     const entry = rotations[key];
-    if (entry?.target !== target.value) return;
+    if (entry?.target.id !== target.id) return;
     entry.published = true;
     if (step === 'abandon') {
       const restored = entry.earlier.pop() ?? entry.target;

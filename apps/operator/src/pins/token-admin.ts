@@ -102,6 +102,7 @@ export function createTokenAdmin(context: Context, fleet: LiveFleet): TokenAdmin
       const { device, token } = await find(key, serial);
       requireApproved(token);
       const { reason, message } = token.problem ?? { message: `Token ${serial} is open already.` };
+      if (reason === 'PinUnknown') throw new AdminRefusal(message);
       if (!reason?.startsWith('Pin')) throw new AdminRefusal(`No PIN is being held back. ${message}`);
       const pin = usablePin(device, token);
       await updatePins(ledger, serial, (history) => ({ ...history, permitted: pin.id }));

@@ -115,10 +115,17 @@ export class TokenKeeper {
       return this.#record(placement, (history) => withAcceptance(history, pin.id));
     }
     if (result?.outcome === PinOutcome.REJECTED) {
-      return this.#record(placement, (history) => withRejection(history, pin.id));
+      await this.#record(placement, (history) => withRejection(history, pin.id));
+      if (before.changingTo !== pin.id) return;
+      const message = `A PIN change on token ${serial} was cut short, and it took one try to learn that it kept its old PIN.`;
+      return this.#context.events.record(device.resource, {
+        type: 'Warning',
+        reason: 'PinChangeCut',
+        message,
+      });
     }
     const now = device.token(serial)?.status;
-    if (onlyIfTriesFull && now?.pinTries !== PinTries.FULL) {
+    if (onlyIfTriesFull && now?.pinTries === PinTries.LOW) {
       return this.#record(placement, (history) => ({ ...history, attempt: { pin: pin.id, spent: true } }));
     }
     // Unless the token's state had moved on, the objection is to the PIN itself and would only be repeated.
