@@ -65,7 +65,12 @@ describe('three mirrored tokens', () => {
         { ...common, serialNumber: 'C1', role: 'Standby', mirroredFrom: 'B1', differingPaths: 0 },
       ],
       reportingPods: Array(3).fill({ devicesFound: 1, discoveryStatus: 'completed', fresh: true }),
-      mirroring: { enabled: true, primaryNode: 'node-2', mirroredNodes: ['node-1', 'node-3'] },
+      mirroring: {
+        enabled: true,
+        primaryNode: 'node-2',
+        mirroredNodes: ['node-1', 'node-3'],
+        lastSyncTime: expect.any(String),
+      },
     });
     const metrics = await (await fetch(sandbox.operators[0]!.metricsUrl)).text();
     const labels = `device="${sandbox.namespace}/sandbox",token="A1",node="node-1"`;
@@ -252,6 +257,16 @@ describe('settings that cannot work', () => {
     );
     await sandbox.kube.patch(nodes, { name: 'node-1' }, { metadata: { labels: { rack: 'top' } } });
     await expectPool({ expectedPods: 1, availableDevices: 1 });
+  });
+
+  test('a token of another kind than deviceType is used, and named', async () => {
+    await sandbox.applyDevice({ deviceType: 'SmartCard-HSM' });
+    expect(await sandbox.expectCondition('FieldsIgnored', 'NoEffect')).toContain(
+      `${card.serial} is of kind pico`,
+    );
+    await sandbox.expectToken(card, { health: 'Healthy', resourceName: 'hsm.j5t.io/smartcard-hsm' });
+    await sandbox.applyDevice({ deviceType: 'PicoHSM' });
+    await sandbox.expectCondition('FieldsIgnored', undefined);
   });
 
   test('a field without effect gets a condition', async () => {

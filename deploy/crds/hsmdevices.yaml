@@ -65,7 +65,7 @@ spec:
                     - SmartCard-HSM
                     - SmartCardHSM
                     - Generic
-                  description: "The kind of token, as kubectl shows it. It selects nothing: the agent asks each token what it is."
+                  description: The kind of token expected; Generic means any. One of another kind is still used, and a condition names it.
                 nodeSelector:
                   description: "Looks for tokens only on nodes with all these labels. Default: every node with an agent."
                   type: object

@@ -126,7 +126,7 @@ const spec = z.object({
   deviceType: z
     .enum(['PicoHSM', 'pico-hsm', 'SmartCard-HSM', 'SmartCardHSM', 'Generic'])
     .describe(
-      'The kind of token, as kubectl shows it. It selects nothing: the agent asks each token what it is.',
+      'The kind of token expected; Generic means any. One of another kind is still used, and a condition names it.',
     ),
   nodeSelector: z
     .record(z.string(), z.string())

@@ -2,9 +2,18 @@ import type { HSMDevice } from '@hsm/api/resources/hsm-device';
 import { statusFor, type Condition, type Outcome } from '@hsm/runtime/status';
 import type { LiveDevice } from '../../fleet/live-device.ts';
 import { isFleeting, stateOf } from '../../fleet/problem.ts';
-import { describeSource } from '../../pins/pin.ts';
+import { areComparable, describeSource } from '../../pins/pin.ts';
 
 type Finding = Pick<Condition, 'reason' | 'message'> | undefined;
+
+/** The `TokenStatus.kind` that each `deviceType` stands for. */
+const KINDS: Record<HSMDevice['spec']['deviceType'], string | undefined> = {
+  PicoHSM: 'pico',
+  'pico-hsm': 'pico',
+  'SmartCard-HSM': 'smartcard-hsm',
+  SmartCardHSM: 'smartcard-hsm',
+  Generic: undefined,
+};
 
 const approvedTokens = (device: LiveDevice) => device.tokens.filter((token) => token.trust === 'approved');
 
@@ -72,7 +81,10 @@ function pinOutOfStep(device: LiveDevice): Finding {
     });
     return behind.length > 0 ? { reason: 'PinRotationPending', message: notes.join(' ') } : undefined;
   }
-  const other = device.tokens.find(({ available, status }) => available && status?.pinId !== current.id);
+  const other = device.tokens.find(
+    ({ available, status }) =>
+      available && status && status.pinId !== current.id && areComparable(status.pinId, current.id),
+  );
   return (
     other && {
       reason: 'PinSecretChanged',
@@ -84,7 +96,13 @@ function pinOutOfStep(device: LiveDevice): Finding {
 function ignoredFields({ resource: { spec }, facts }: LiveDevice): Finding {
   const { policy, primaryNode, targetNodes = [] } = spec.mirroring;
   const lacksAgent = (node: string) => !facts.agents.some((agent) => agent.node === node);
+  const kind = KINDS[spec.deviceType];
+  const misfits = facts.placements.filter(({ status }) => kind && status.kind && status.kind !== kind);
   const notes = [
+    ...misfits.map(
+      ({ status }) =>
+        `deviceType is ${spec.deviceType}, but token ${status.serial} is of kind ${status.kind}. To leave it out, narrow spec.discovery.`,
+    ),
     spec.discovery?.devicePath?.permissions &&
       'discovery.devicePath.permissions has no effect, since the agent never changes a device node.',
     spec.pkcs11.slotId > 0 &&
