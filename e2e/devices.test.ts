@@ -65,12 +65,7 @@ describe('three mirrored tokens', () => {
         { ...common, serialNumber: 'C1', role: 'Standby', mirroredFrom: 'B1', differingPaths: 0 },
       ],
       reportingPods: Array(3).fill({ devicesFound: 1, discoveryStatus: 'completed', fresh: true }),
-      mirroring: {
-        enabled: true,
-        primaryNode: 'node-2',
-        mirroredNodes: ['node-1', 'node-3'],
-        lastSyncTime: expect.any(String),
-      },
+      mirroring: { enabled: true, primaryNode: 'node-2', mirroredNodes: ['node-1', 'node-3'] },
     });
     const metrics = await (await fetch(sandbox.operators[0]!.metricsUrl)).text();
     const labels = `device="${sandbox.namespace}/sandbox",token="A1",node="node-1"`;
