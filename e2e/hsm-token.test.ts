@@ -160,6 +160,7 @@ test('backs up one token and restores to another, overwriting only when asked', 
   const [source, target] = await Promise.all([newToken(), newPico()]);
   await source.writePlain({
     db: { data: { 'odd key': Buffer.of(0, 255) }, metadata: { labels: { team: 'a' } } },
+    'My Café/wi-fi': { data: { '\uFEFFkey': 'odd' } },
   });
   await run(source, ['put', 'api', '--from-literal', 'token=saved']);
   await run(target, ['put', 'api', '--from-literal', 'token=newer']);
@@ -176,6 +177,7 @@ test('backs up one token and restores to another, overwriting only when asked', 
     binaryData: { 'odd key': 'AP8=' },
     metadata: { labels: { team: 'a' } },
   });
+  expect((await json(target, 'get', 'My Café/wi-fi')).data).toEqual({ '\uFEFFkey': 'odd' });
   await run(target, ['restore', ...archive, '--overwrite']);
   expect((await json(target, 'get', 'api')).data).toEqual({ token: 'saved' });
 });

@@ -57,6 +57,7 @@ async function storeAll(store: Store, secrets: readonly BackupSecret[], { overwr
       change: {
         $case: 'put',
         value: {
+          restore: true,
           data: toBuffers(data),
           metadata: { ...metadata, labels: new Map(Object.entries(metadata.labels)) },
         },

@@ -20,7 +20,8 @@ export function checkMutation({ path, change, supersedes }: Mutation, held?: Pat
   const invalid = (message: string | undefined) => (message ? refuse(Refusal.INVALID, message) : undefined);
   if (!change) return invalid('the mutation names no change');
   const copy = change.$case === 'copy' ? change.value : undefined;
-  const badPath = (held ?? copy) ? checkPathFits(path) : invalid(pathProblem(path));
+  const restores = change.$case === 'put' && change.value.restore;
+  const badPath = held || copy || restores ? checkPathFits(path) : invalid(pathProblem(path));
   if (badPath) return badPath;
 
   const versions = [...supersedes, ...(copy?.ancestors ?? []), ...(copy?.version ? [copy.version] : [])];
@@ -36,6 +37,7 @@ export function checkMutation({ path, change, supersedes }: Mutation, held?: Pat
   if (!merge && removeKeys.length > 0) return invalid('only a merge can remove keys');
   if (!merge && data.size === 0) return invalid('a secret needs at least one key');
   if (removeKeys.some((key) => data.has(key))) return invalid('a key cannot be both written and removed');
+  if (restores) return undefined;
   const newKeys = [...data.keys()].filter((key) => !held?.current.data.has(key));
   return invalid(newKeys.map(keyProblem).find((problem) => problem !== undefined));
 }

@@ -185,7 +185,11 @@ export interface Put {
   /** With `merge`: keys to remove, each of which must exist. Removing the last deletes the secret. */
   removeKeys: string[];
   /** When unset, the stored metadata stays. */
-  metadata: Metadata | undefined;
+  metadata:
+    | Metadata
+    | undefined;
+  /** The path and keys come from a backup. Other tools can store names that we would not, and those come back too. */
+  restore?: boolean | undefined;
 }
 
 export interface Put_DataEntry {
@@ -1096,7 +1100,7 @@ export const Mutation: MessageFns<Mutation> = {
 };
 
 function createBasePut(): Put {
-  return { data: new Map(), merge: false, removeKeys: [], metadata: undefined };
+  return { data: new Map(), merge: false, removeKeys: [], metadata: undefined, restore: undefined };
 }
 
 export const Put: MessageFns<Put> = {
@@ -1112,6 +1116,9 @@ export const Put: MessageFns<Put> = {
     }
     if (message.metadata !== undefined) {
       Metadata.encode(message.metadata, writer.uint32(34).fork()).join();
+    }
+    if (message.restore !== undefined) {
+      writer.uint32(40).bool(message.restore);
     }
     return writer;
   },
@@ -1164,6 +1171,14 @@ export const Put: MessageFns<Put> = {
             message.metadata = Metadata.decode(reader, reader.uint32());
             continue;
           }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.restore = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1195,6 +1210,7 @@ export const Put: MessageFns<Put> = {
     message.metadata = (object.metadata !== undefined && object.metadata !== null)
       ? Metadata.fromPartial(object.metadata)
       : undefined;
+    message.restore = object.restore ?? undefined;
     return message;
   },
 };
