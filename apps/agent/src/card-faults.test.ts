@@ -65,6 +65,15 @@ describe('a card that misbehaves', () => {
     expect(agent.reports).toHaveLength(reports);
   });
 
+  test('a page that another program removes is damage, although that ends the login', async () => {
+    const card = await readyCard();
+    const [page] = await card.readObjects();
+    await card.deleteObjects(page!.label);
+    await eventually(() => expect(agent.tokens()[0]?.store?.damage).toMatchObject([{ label: page!.label }]));
+    await agent.reported((await agent.client.acceptDamage({ serial: card.serial })).sequence);
+    expect(agent.tokens()[0]!.store!.damage).toEqual([]);
+  });
+
   test('an unplug is seen although the module still answers from its cache', async () => {
     const card = await readyCard();
     await card.unplug();

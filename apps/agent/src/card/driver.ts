@@ -6,7 +6,8 @@ import type { TokenInfo } from './token-info.ts';
 const { KeyType, ObjectClass, SessionFlag, UserType } = graphene;
 const P256 = Buffer.from('06082a8648ce3d030107', 'hex');
 const CKS_RW_USER_FUNCTIONS = 3;
-const FIND_BATCH = 500;
+/** Large, so that a rescan's calls do not grow with the token. */
+const FIND_BATCH = 16_384;
 
 /** graphene's errors differ in shape from call to call, but each has the code in its message. */
 export function errorCode(error: unknown): string | undefined {

@@ -28,6 +28,14 @@ interface LoginTerms {
   readonly onlyIfTriesFull?: boolean;
 }
 
+async function inBatches<Read>(handles: readonly Handle[], read: (batch: Handle[]) => Promise<Read[]>) {
+  const objects: Read[] = [];
+  for (let start = 0; start < handles.length; start += READ_BATCH) {
+    objects.push(...(await read(handles.slice(start, start + READ_BATCH))));
+  }
+  return objects;
+}
+
 /** One token, and the PIN that it last accepted. No other PIN is ever sent unasked. */
 export class Pkcs11Card implements Card {
   readonly #driver: SupervisedDriver;
@@ -159,16 +167,12 @@ export class Pkcs11Card implements Card {
     return this.#driver.call('countObjects');
   }
 
-  async readData(handles: readonly Handle[]): Promise<DataObject[]> {
-    const objects: DataObject[] = [];
-    for (let start = 0; start < handles.length; start += READ_BATCH) {
-      objects.push(...(await this.#driver.call('readData', handles.slice(start, start + READ_BATCH))));
-    }
-    return objects;
+  readData(handles: readonly Handle[]): Promise<DataObject[]> {
+    return inBatches(handles, (batch) => this.#driver.call('readData', batch));
   }
 
   readLabels(handles: readonly Handle[]): Promise<LabelledObject[]> {
-    return this.#driver.call('readLabels', handles);
+    return inBatches(handles, (batch) => this.#driver.call('readLabels', batch));
   }
 
   createData(object: NewDataObject): Promise<Handle> {

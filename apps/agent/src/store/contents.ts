@@ -14,6 +14,12 @@ export interface PathState {
   readonly fault?: string;
 }
 
+/** Something that may hold any path's entry, and is not among the objects that the token shows. */
+export interface Unseen {
+  readonly kind: 'missing-page' | 'hidden-objects';
+  readonly label: string;
+}
+
 /** What a token's objects amount to. A pure function of them, so recovery needs no state of its own. */
 export interface Contents {
   readonly objects: readonly StoredObject[];
@@ -24,18 +30,19 @@ export interface Contents {
   /** Plain objects that an entry replaces, by its path. */
   readonly replacedPlain: ReadonlyMap<string, readonly DataObject[]>;
   /** Objects that may hold any path's entry and cannot be read. */
-  readonly damage: readonly StoredObject[];
+  readonly damage: readonly (StoredObject | Unseen)[];
   readonly highestClock: number;
 }
 
-export function readContents(objects: readonly StoredObject[]): Contents {
+export function readContents(objects: readonly StoredObject[], unseen: readonly Unseen[]): Contents {
   const sealed = readSealed(objects);
-  const damage = objects.filter(
+  const unreadable = objects.filter(
     (object) =>
       object.kind === 'newer' ||
       object.kind === 'missing-key' ||
       (object.kind === 'damaged-page' && !sealed.replaced.has(object.id)),
   );
+  const damage = [...unreadable, ...unseen];
   const paths = new Map<string, PathState>();
   const digests = new Map<string, Buffer>();
   for (const [path, entry] of sealed.winners) {

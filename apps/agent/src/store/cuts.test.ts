@@ -1,5 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
 import { openStore } from './open-store.ts';
+import { PageRoll } from './page-roll.ts';
 import { neitherOldNorNew, scenarios } from './testing/cut-scenarios.ts';
 import { MemoryCard } from './testing/memory-card.ts';
 import { liveSecrets } from './testing/mutations.ts';
@@ -14,17 +15,18 @@ async function* everyMishap(start, act) {
     for (const mishap of MISHAPS) {
       const card = start.clone();
       card.mishaps.set(call, mishap);
-      const acknowledged = await act(await openStore(card)).then(
+      const roll = new PageRoll();
+      const acknowledged = await act(await openStore(card, { roll })).then(
         () => true,
         () => false,
       );
-      yield { card, acknowledged, at: `${mishap} at call ${call}` };
+      yield { card, roll, acknowledged, at: `${mishap} at call ${call}` };
     }
   }
 }
 
 describe.each(['pico', 'softhsm'])('on a %s, a fault at any call, and again in recovery,', (kind) => {
-  test.each(scenarios)('of $name leaves the old or the new secret', async ({ name, plain, before, act }) => {
+  test.each(scenarios)('of $name leaves the old or the new secret', async ({ plain, before, act }) => {
     const start = new MemoryCard(kind).add(...(plain ?? []).map((object) => ({ ...object })));
     const store = await openStore(start);
     for (const batch of before ?? []) await store.write(batch);
@@ -33,12 +35,10 @@ describe.each(['pico', 'softhsm'])('on a %s, a fault at any call, and again in r
     await act(finished);
     const wanted = liveSecrets(finished);
 
-    // Nothing is left to name the last pages, so a cut inside their removal shows as damage.
-    const mayLookDamaged = name === 'unsealing';
-    const expectWhole = async ({ card, acknowledged }, at) => {
-      const reopened = await openStore(card.clone());
+    const expectWhole = async ({ card, roll, acknowledged }, at) => {
+      const reopened = await openStore(card.clone(), { roll });
       const wrong = neitherOldNorNew(liveSecrets(reopened), acknowledged ? wanted : old, wanted);
-      const damage = mayLookDamaged ? [] : reopened.status().damage;
+      const { damage } = reopened.status();
       expect({ at, wrong, damage }).toEqual({ at, wrong: [], damage: [] });
       expect(card.peakObjects).toBeLessThanOrEqual(kind === 'pico' ? 120 : Infinity);
     };

@@ -1,5 +1,5 @@
 import type { Damage, StoreStatus } from '@hsm/protocol/secret';
-import type { Contents } from './contents.ts';
+import type { Contents, Unseen } from './contents.ts';
 import { chunkIds } from './sealed/page-codec.ts';
 import { KEY_LABEL } from './sealed/token-key.ts';
 import { isForeign, type StoredObject } from './stored-object.ts';
@@ -31,10 +31,22 @@ export function readOnlyReason({ contents, inventory: { key } }: TokenView): str
   return undefined;
 }
 
-function describeDamage({ label, kind, value }: StoredObject): Damage {
+function describeDamage(object: StoredObject | Unseen): Damage {
+  const { label, kind } = object;
+  if (kind === 'missing-page')
+    return { label, message: 'it has gone from the token, and nothing replaced it' };
+  if (kind === 'hidden-objects') {
+    return {
+      label,
+      message: 'OpenSC shows no more objects than the token has now; remove some that other tools added',
+    };
+  }
   if (kind === 'newer') return { label, message: 'it is of a newer format' };
   if (kind === 'missing-key') return { label, message: 'its key is missing or cannot be used' };
-  return { label, message: value ? 'it fails its integrity check' : 'the token cannot read it' };
+  return {
+    label,
+    message: 'value' in object && object.value ? 'it fails its integrity check' : 'the token cannot read it',
+  };
 }
 
 function warningsOf({ plain, replacedPlain, paths, objects, sealed, damage }: Contents): string[] {
@@ -63,6 +75,7 @@ function warningsOf({ plain, replacedPlain, paths, objects, sealed, damage }: Co
     objects.filter(
       (object) =>
         object.kind === 'set-aside' ||
+        object.kind === 'spent' ||
         (object.kind === 'damaged-page' && !reported.has(object)) ||
         (object.kind === 'damaged-chunk' && !needed.some((id) => object.label.includes(id))),
     ).length + [...replacedPlain.values()].flat().filter(({ value }) => !value).length;

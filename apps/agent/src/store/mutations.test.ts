@@ -101,6 +101,13 @@ describe('put', () => {
     expect(liveSecrets(store)).toEqual({ db: { a: '1' }, other: { k: 'v' } });
   });
 
+  test('restores names that only another tool could have stored', async () => {
+    const odd = { '\uFEFFkey': 'v' };
+    const results = await write(put('My Café', odd, { restore: true }), put('', odd, { restore: true }));
+    expect(results).toEqual(['changed', 'INVALID']);
+    expect(liveSecrets(await openStore(card.clone()))).toEqual({ 'My Café': odd });
+  });
+
   test('lets one of two writers with the same expected version win', async () => {
     await write(put('db', { a: '1' }, ABSENT));
     const expected = at(current('db').version);
@@ -294,7 +301,7 @@ describe('beside plain objects', () => {
     card.calls = [];
     await store.rescan();
     await addPlain('other', { data: { a: '1' } });
-    expect(card.calls).toEqual(['findData', 'findData', 'readData']);
+    expect(card.calls).toEqual(['findData', 'readLabels', 'findData', 'readData', 'readLabels']);
     expect(store.secrets.get('db')).toBe(held);
   });
 });

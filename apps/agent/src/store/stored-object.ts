@@ -7,7 +7,7 @@ import { parsePageLabel } from './sealed/page-label.ts';
 export const APPLICATION = 'hsm-secrets-operator';
 
 type Meaning =
-  | { readonly kind: 'plain' | 'set-aside' | 'missing-key' | 'damaged-chunk' }
+  | { readonly kind: 'plain' | 'set-aside' | 'spent' | 'missing-key' | 'damaged-chunk' }
   | { readonly kind: 'newer'; readonly format: number }
   | { readonly kind: 'damaged-page'; readonly id: string }
   | { readonly kind: 'page'; readonly id: string; readonly page: Page }
@@ -26,7 +26,7 @@ export function identify(object: DataObject, key: PageKey | undefined): StoredOb
 function meaningOf({ label, value }: DataObject, key: PageKey | undefined): Meaning {
   const parsed = parsePageLabel(label);
   if (!parsed) return { kind: 'plain' };
-  if (parsed.kind === 'newer' || parsed.kind === 'set-aside') return parsed;
+  if (!('keyTag' in parsed)) return parsed;
   if (!key || (parsed.keyTag !== '' && parsed.keyTag !== key.tag)) return { kind: 'missing-key' };
   const bytes = value && key.open(label, value);
   const { id } = parsed;

@@ -1,8 +1,9 @@
 import type { Card, CardProfile } from '../card/card.ts';
-import { readContents, type Contents } from './contents.ts';
+import { readContents, type Contents, type Unseen } from './contents.ts';
 import { Inventory } from './inventory.ts';
+import type { PageRoll } from './page-roll.ts';
 import { KEY_OBJECTS } from './sealed/token-key.ts';
-import { budgetFor, isLimited, type Budget } from './write/budget.ts';
+import { budgetFor, isLimited, OPENSC_VISIBLE_OBJECTS, type Budget } from './write/budget.ts';
 import { layoutOf, type Layout } from './write/layout.ts';
 import { survey, type Survey } from './write/survey.ts';
 
@@ -13,12 +14,13 @@ export class TokenView {
   readonly budget: Budget;
   readonly #card: Card;
   #otherObjects = 0;
+  #mayHidePages = false;
   #contents: Contents | undefined;
   #survey: Survey | undefined;
 
-  constructor(card: Card) {
+  constructor(card: Card, roll: PageRoll) {
     this.#card = card;
-    this.inventory = new Inventory(card);
+    this.inventory = new Inventory(card, roll);
     this.profile = card.profile;
     this.budget = budgetFor(card.profile);
   }
@@ -26,7 +28,7 @@ export class TokenView {
   get contents(): Contents {
     const { objects } = this.inventory;
     if (this.#contents?.objects !== objects) {
-      this.#contents = readContents(objects);
+      this.#contents = readContents(objects, this.#unseen());
       this.#survey = undefined;
     }
     return this.#contents;
@@ -46,6 +48,15 @@ export class TokenView {
   /** Keys and certificates take from the same budget as data objects. */
   async countOtherObjects(): Promise<void> {
     if (!isLimited(this.budget)) return;
-    this.#otherObjects = Math.max(0, (await this.#card.countObjects()) - this.inventory.objects.length);
+    const count = await this.#card.countObjects();
+    this.#otherObjects = Math.max(0, count - this.inventory.objects.length);
+    const mayHidePages = this.profile.caches && count >= OPENSC_VISIBLE_OBJECTS && !!this.inventory.pageKey;
+    if (mayHidePages !== this.#mayHidePages) this.#contents = undefined;
+    this.#mayHidePages = mayHidePages;
+  }
+
+  #unseen(): Unseen[] {
+    const missing = this.inventory.missingPages.map((label): Unseen => ({ kind: 'missing-page', label }));
+    return this.#mayHidePages ? [...missing, { kind: 'hidden-objects', label: '(hidden)' }] : missing;
   }
 }

@@ -9,6 +9,7 @@ import type { Pkcs11Card } from '../card/pkcs11-card.ts';
 import { SerialQueue } from '../card/serial-queue.ts';
 import type { TokenInfo } from '../card/token-info.ts';
 import { openStore } from '../store/open-store.ts';
+import { PageRoll } from '../store/page-roll.ts';
 import type { Store } from '../store/store.ts';
 import { takeSnapshot, type Snapshot } from './snapshot.ts';
 import type { TokenConnection } from './token-connection.ts';
@@ -43,6 +44,8 @@ export class TokenWorker {
   #pinId: string | undefined;
   /** Outlasts faults and withheld PINs, so that an operator that was away still learns of it. */
   #rejectedPinId: string | undefined;
+  /** Outlasts each store, since on OpenSC the program that removes a page also ends our login. */
+  #roll = new PageRoll();
   #scannedAt = 0;
   #reconnects = 0;
   #reconnectedAt = -Infinity;
@@ -234,7 +237,7 @@ export class TokenWorker {
 
   async #index(card: Pkcs11Card): Promise<void> {
     this.#scannedAt = performance.now();
-    const store = await openStore(card);
+    const store = await openStore(card, { roll: this.#roll });
     this.#enter({ is: 'ready', pinId: this.#pinId, store, snapshot: takeSnapshot(store, undefined) });
   }
 
@@ -249,8 +252,9 @@ export class TokenWorker {
       if (error.outcome === 'REJECTED') this.#rejectedPinId = this.#pinId;
       this.#enter({ is: 'loggedOut', message: error.message });
     } else if (error instanceof CardError && error.code === 'CKR_TOKEN_NOT_PRESENT') {
-      // Whoever had it meanwhile may have changed its PIN.
+      // Whoever had it meanwhile may have changed its PIN, and its pages.
       this.#connection.card?.forgetPin();
+      this.#roll = new PageRoll();
       this.#rejectedPinId = undefined;
       this.#reconnects = this.#retryAt = 0;
       this.#enter({ is: 'absent' });

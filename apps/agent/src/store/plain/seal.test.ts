@@ -1,5 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { plainObjects } from '@hsm/testkit/tokens/plain-objects';
+import { CardError } from '../../card/card.ts';
 import { openStore } from '../open-store.ts';
 import { MemoryCard } from '../testing/memory-card.ts';
 import { change, liveSecrets, noise, outcomeOf, put, times, typical } from '../testing/mutations.ts';
@@ -85,19 +86,33 @@ test('unsealing refuses to bring a deleted secret back from objects that were wr
   expect((await unseal(store)).kind).toBe('refused');
 });
 
-test('an unseal that was cut inside the removal of a page is finished after accepting the damage', async () => {
+test.each([3, 4, 5, 6])('an unseal that was cut inside its call %i is finished by another', async (call) => {
   let card = new MemoryCard();
   const store = await openStore(card);
   await store.write([put('a', { k: noise(3000) })]);
   const before = liveSecrets(store);
-  card.mishaps.set(card.mutatingCalls + 3, 'inside');
+  card.mishaps.set(card.mutatingCalls + call, 'inside');
   await expect(unseal(store)).rejects.toThrow();
   const reopened = await openStore((card = card.clone()));
-  expect((await unseal(reopened)).kind).toBe('refused');
-  await reopened.acceptDamage();
+  expect(reopened.status().damage).toEqual([]);
   expect((await unseal(reopened)).kind).toBe('unsealed');
   expect(liveSecrets(reopened)).toEqual(before);
-  expect(card.objects.filter(({ label }) => label.startsWith('hsm1:'))).toEqual([]);
+  expect(card.objects.filter(({ label, value }) => label.startsWith('hsm') && value)).toEqual([]);
+});
+
+test('a token that cannot rename objects is unsealed too', async () => {
+  const card = new MemoryCard('yubihsm');
+  card.rename = () => Promise.reject(new CardError('rename', 'CKR_FUNCTION_NOT_SUPPORTED'));
+  const store = await openStore(card);
+  await store.write([put('a', { k: 'v' })]);
+  await unseal(store);
+  expect(card.objects.map(({ label }) => label)).toEqual(['a/_metadata', 'a/k']);
+});
+
+test('unsealing refuses a path whose metadata would pass for a page', async () => {
+  const store = await openStore(new MemoryCard().add(...plainObjects('hsm2:a', { data: { k: 'v' } })));
+  await seal(store);
+  expect((await unseal(store)).problems).toEqual([expect.stringContaining('label of a page')]);
 });
 
 test('plain objects that outlive a cut seal are reported, and the next write removes them', async () => {

@@ -3,6 +3,7 @@ import { SYNC_TIMESTAMP, SYNC_VERSION, withoutSyncLabels } from '@hsm/protocol/s
 import type { DataObject } from '../../card/card.ts';
 import type { Contents } from '../contents.ts';
 import type { Revision } from '../revision.ts';
+import { parsePageLabel } from '../sealed/page-label.ts';
 import { APPLICATION } from '../stored-object.ts';
 import type { TokenStore } from '../token-store.ts';
 import type { TokenView } from '../token-view.ts';
@@ -31,7 +32,7 @@ export type Unsealed =
  */
 export function unseal(store: TokenStore, options: UnsealOptions = {}): Promise<Unsealed> {
   const { ignorePredecessorLimit, now = Date.now() } = options;
-  return store.exclusively(async (view) => {
+  return store.exclusively(async (view, pages) => {
     const { inventory, contents } = view;
     if (contents.damage.length > 0) {
       return { kind: 'refused', problems: ['some pages cannot be read, and what they hold would be lost'] };
@@ -53,21 +54,15 @@ export function unseal(store: TokenStore, options: UnsealOptions = {}): Promise<
       await discardTorn(view, missing);
       throw new Error('The token accepted a write and did not keep it. Every secret is still sealed');
     }
-    // Oldest first, so that no superseded entry comes to light. Chunks go after the pages that need them.
-    await removeAll(view, ({ sealed }) => sealed.pages);
-    await removeAll(view, ({ sealed }) => [...sealed.chunks.values()].flat());
+    // Oldest first, so that no superseded entry comes to light.
+    for (const page of view.contents.sealed.pages) if (!(await inventory.retire(page))) break;
+    await inventory.refresh();
+    await pages.collectGarbage();
+    await inventory.refresh();
+    const [left] = [...view.contents.sealed.pages, ...view.survey.garbage];
+    if (left) throw new Error(`The token would not remove ${left.label}`);
     return { kind: 'unsealed', secrets: secrets.length, objects };
   });
-}
-
-async function removeAll(
-  view: TokenView,
-  pick: (contents: Contents) => readonly DataObject[],
-): Promise<void> {
-  for (const object of pick(view.contents)) if (!(await view.inventory.destroy(object))) break;
-  await view.inventory.refresh();
-  const [left] = pick(view.contents);
-  if (left) throw new Error(`The token would not remove ${left.label}`);
 }
 
 function plainObjects({ objects }: Contents): DataObject[] {
@@ -104,6 +99,7 @@ function findProblems(view: TokenView, missing: readonly PlainObject[]): string[
   for (const { label, value } of missing) {
     if (Buffer.byteLength(label) > limits.labelBytes)
       report(label, `is a label of over ${limits.labelBytes} bytes`);
+    if (parsePageLabel(label)) report(label, 'would be taken for the label of a page');
     if (value.length < limits.minValueBytes) report(label, 'is empty, which a plain object here cannot be');
     if (value.length > limits.maxValueBytes) report(label, `is over ${limits.maxValueBytes} bytes`);
   }

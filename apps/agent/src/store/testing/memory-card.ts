@@ -9,6 +9,7 @@ import {
   type Handle,
   type NewDataObject,
 } from '../../card/card.ts';
+import { OPENSC_VISIBLE_OBJECTS } from '../write/budget.ts';
 
 export interface CardObject {
   label: string;
@@ -19,8 +20,6 @@ export interface CardObject {
 
 /** How a mutating call goes wrong. The first three also unplug the card; the last two report success. */
 export type Mishap = 'before' | 'after' | 'inside' | 'dropped' | 'torn';
-
-const OPENSC_VISIBLE_OBJECTS = 125;
 
 /**
  * A card in memory, for tests that need thousands of writes or a fault at every call. As any kind

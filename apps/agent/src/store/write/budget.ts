@@ -15,7 +15,8 @@ export interface Budget extends Usage {
 
 export const NOTHING: Usage = { objects: 0, bytes: 0 };
 
-/** OpenSC shows about 125 objects of any class, and silently hides the rest. */
+/** OpenSC shows about this many objects of any class, and silently hides the rest. */
+export const OPENSC_VISIBLE_OBJECTS = 125;
 const OPENSC_OBJECTS = 120;
 /** A guess for keys and certificates, whose size PKCS#11 does not give. */
 export const OTHER_OBJECT_BYTES = 1000;

@@ -56,7 +56,8 @@ export function survey(contents: Contents): Survey {
   const spentPlain = [...replacedPlain]
     .filter(([path]) => !paths.get(path)?.fault)
     .flatMap(([, objects]) => objects.filter(canDestroy));
-  return { live, garbage: [...spentPlain, ...spentChunks, ...spentPages] };
+  const unsealed = contents.objects.filter((object) => object.kind === 'spent' && canDestroy(object));
+  return { live, garbage: [...spentPlain, ...spentChunks, ...spentPages, ...unsealed] };
 }
 
 function stillNeeded(entry: Entry, { sealed, replacedPlain }: Contents): Entry | undefined {
