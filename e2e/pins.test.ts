@@ -191,10 +191,13 @@ describe('rotation', () => {
     expect(await pinInSecret()).toBe(pin);
   });
 
-  test('changes every token and the Secret', async () => {
+  test('changes every token and the Secret, and may be run again', async () => {
     const next = nextPin();
     expect(await rotate(next)).toMatchObject({ success_count: 2, total_count: 2 });
     expect(await pinInSecret()).toBe(next);
+    await expectNoRotation();
+    expect(await rotate(next)).toMatchObject({ success_count: 2 });
+    expect(cards.map((card) => card.counts().C_SetPIN)).toEqual([1, 1]);
     await expectRotatedTo(next);
   });
 

@@ -1,3 +1,4 @@
+import { TokenState } from '@hsm/protocol/agent';
 import type { KubeClient } from '@hsm/runtime/kube/client';
 import { keyOf } from '@hsm/runtime/kube/kind';
 import { secrets } from '@hsm/runtime/kube/kinds';
@@ -29,6 +30,18 @@ export async function rotatePin(
   const key = sourceKey(source);
   const [from, target] = [fleet.pins.pin(oldPin), fleet.pins.pin(newPin)];
   const tokens = () => approvedTokensOf(devicesUsing(fleet, key));
+  // Whoever lost the reply to a rotation that finished runs it again.
+  const isDone =
+    !rotation &&
+    current?.id === target.id &&
+    tokens().some(({ available }) => available) &&
+    tokens().every(({ record }) => record?.pins.accepted === target.id);
+  if (isDone)
+    return tokens().map(({ serial }) => ({
+      serial,
+      outcome: 'changed',
+      message: 'It already has the new PIN.',
+    }));
   const isResumed = rotation?.target.id === target.id && rotation.earlier.some(({ id }) => id === from.id);
   if (!isResumed) checkOldPin(from, tokens());
   checkNewPin(from, target, tokens());
@@ -88,12 +101,17 @@ function checkNewPin(from: Pin, target: Pin, tokens: readonly LiveToken[]): void
   }
 }
 
-function progressOf({ serial, record, problem, step }: LiveToken, target: Pin): PinChange {
+function progressOf({ serial, record, status, problem, step }: LiveToken, target: Pin): PinChange {
   const { accepted, changeFailed } = record?.pins ?? {};
-  if (accepted === target.id) return { serial, outcome: 'changed' };
+  if ((status?.state === TokenState.READY ? status.pinId : accepted) === target.id)
+    return { serial, outcome: 'changed' };
   if (changeFailed?.pin === target.id) return { serial, outcome: 'failed', message: changeFailed.message };
-  if (problem)
-    return { serial, outcome: 'pending', message: `It is changed once it is available. ${problem.message}` };
+  if (problem) {
+    const fate = accepted
+      ? 'It is changed once it is available.'
+      : 'Its PIN is not known, so it is left out.';
+    return { serial, outcome: 'pending', message: `${fate} ${problem.message}` };
+  }
   return step?.action === 'change'
     ? { serial, outcome: 'pending', message: 'The change is under way.' }
     : {
