@@ -333,3 +333,13 @@ describe('mirrorNow', () => {
     });
   });
 });
+
+test("the report dates another replica's copy", () => {
+  const index = new Map([[PATH, OLD]]);
+  const vault = vaultOf(device([token('a', NEW), token('b', undefined, { index })]));
+  vault.announce();
+  expect(vault.mirrorReport(KEY).lastSyncTime).toBeUndefined();
+  index.set(PATH, NEW);
+  vault.announce();
+  expect(vault.mirrorReport(KEY).lastSyncTime).toBeDefined();
+});

@@ -7,7 +7,7 @@ import { approvedTokens, nameOf } from '../mirroring/policy.ts';
 import { watchFleet } from './fleet-changes.ts';
 import { entrances, planKeep, planWrite, refuse } from './plan-write.ts';
 import { holderOfPrevious, locate, read, readPrevious } from './reader.ts';
-import { viewOf } from './select.ts';
+import { servers, viewOf } from './select.ts';
 import { Values } from './values.ts';
 import type { Change, Copy, MirrorReport, Vault } from './vault.ts';
 import { formatTag, parseTag, type VersionTag } from './version-tag.ts';
@@ -29,16 +29,22 @@ export function createVault({ fleet, log, pki, delivered }: VaultOptions): Vault
   const emit = (change: FleetChange) => listeners.forEach((listener) => listener(change));
   const onReport = (device: string) => emit({ device, paths: [] });
   const lastCopies = new Map<string, string>();
+  const noteCopy = (device: string) => lastCopies.set(device, new Date().toISOString());
 
   const until = watchFleet(fleet);
   const values = new Values(() => pki.checksumKey);
   const copier = new Copier(values, until, ({ key }) => {
-    lastCopies.set(key, new Date().toISOString());
+    noteCopy(key);
     onReport(key);
   });
   const mirror = new Mirror({ fleet, copier, log, onReport });
   // After the mirror's own listener, so that ours never see an outdated survey.
-  fleet.onChange(emit);
+  fleet.onChange((change) => {
+    // Another replica's copies show only in the indexes.
+    const device = fleet.device(change.device);
+    if (device && change.paths?.some((path) => servers(view(device, path)).length > 1)) noteCopy(device.key);
+    emit(change);
+  });
 
   const view = (device: Device, path: string) =>
     viewOf(fleet.device(device.key) ?? device, path, () =>
