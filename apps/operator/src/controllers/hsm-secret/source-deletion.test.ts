@@ -13,6 +13,7 @@ test.each([
   ['a tombstone', { kind: 'deleted' }, {}, true],
   ['a tombstone while agents are starting', { kind: 'deleted' }, { settled: false }, false],
   ['absence from the token that held it', absent, { source: sealed }, true],
+  ['absence of a sealed secret', absent, { source: { ...sealed, version: '17-0000000a' } }, false],
   ['absence while another token is away', { ...absent, complete: false }, { source: sealed }, false],
   ['absence from a replacement', { ...absent, tokens: ['new'] }, { token: { serial: 'new' } }, false],
   ['absence from a wiped token', absent, { source: sealed, token: { fingerprint: undefined } }, false],

@@ -1,6 +1,7 @@
 import type { HSMSecret } from '@hsm/api/resources/hsm-secret';
 import type { Device } from '../../fleet/fleet.ts';
 import type { Lookup, SecretInfo } from '../../vault/vault.ts';
+import { parseTag } from '../../vault/version-tag.ts';
 import { selectedKeys } from './render.ts';
 
 /**
@@ -21,6 +22,8 @@ export function isConfirmedGone(
     if (!wanted || !delivered?.length) return false;
     return ![...wanted, ...delivered].some((key) => lookup.secret.keys.includes(key));
   }
+  // A sealed secret is deleted by a tombstone. Without one, another tool has removed its page.
+  if (parseTag(source.version)?.kind === 'sealed') return false;
   if (lookup.kind !== 'absent' || !lookup.complete || !lookup.tokens.includes(primaryDevice ?? ''))
     return false;
   return !looksWiped(status, device);
