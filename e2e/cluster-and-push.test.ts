@@ -96,6 +96,14 @@ describe('ClusterHSMSecret', () => {
     await expectQuiet(sandbox, 1500);
   });
 
+  test('a refreshTime of months is not taken for none', async () => {
+    await createParent({}, { refreshTime: '2000h' });
+    await reports('Ready', { observedGeneration: 1 });
+    await kube.patch(clusterHsmSecrets, { name }, { spec: { refreshTime: '3000h' } });
+    await reports('Ready', { observedGeneration: 2 });
+    expect(await sandbox.logs()).not.toContain('TimeoutOverflow');
+  });
+
   test("never takes over a tenant's own HSMSecret", async () => {
     const other = await createTenant(sandbox, { group: name });
     const { message: _, ...own } = await tenant.sync(name, { own: '1' });

@@ -75,6 +75,32 @@ test('generating and a first push wait for every approved token', async () => {
   await tenant.reaches('ca', 'Pushed', hsmPushSecrets);
 });
 
+test('deleting a push that deletes its path waits for the token, or for Retain', async () => {
+  const names = ['doomed', 'spared'];
+  for (const name of names) {
+    await tenant.createSecret(name, { key: first }, { annotations: { [OPT_IN.push]: 'true' } });
+    await tenant.create(name, { deletionPolicy: 'Delete' }, {}, hsmPushSecrets);
+    await tenant.reaches(name, 'Pushed', hsmPushSecrets);
+  }
+  const isGone = (name) =>
+    eventually(async () => !(await sandbox.kube.get(hsmPushSecrets, tenant.ref(name))));
+  await unplug(0, 1);
+  await unplug(1, 0);
+  for (const name of names) {
+    await sandbox.kube.delete(hsmPushSecrets, tenant.ref(name));
+    const { message } = await tenant.reaches(name, 'DeviceUnavailable', hsmPushSecrets);
+    expect(message).toContain('yet to be deleted');
+  }
+  await tenant.edit('spared', { deletionPolicy: 'Retain' }, hsmPushSecrets);
+  await isGone('spared');
+
+  for (const node of sandbox.nodes) await node.plug();
+  await sandbox.waitForTokens();
+  await isGone('doomed');
+  await eventually(() => expect(tenant.stored('doomed')).rejects.toThrow());
+  expect(await tenant.stored('spared')).toEqual({ key: first });
+});
+
 test('a restart with a token away writes no status', async () => {
   await unplug(1, 1);
   await tenant.store('db', { password: second });

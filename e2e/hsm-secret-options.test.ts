@@ -1,3 +1,4 @@
+import { MAX_SECRET_BYTES } from '@hsm/api/limits';
 import { OPT_IN } from '@hsm/api/resources/delivery-fields';
 import { hsmSecrets } from '@hsm/api/resources/hsm-secret';
 import { configMaps, daemonSets, deployments, secrets, statefulSets } from '@hsm/runtime/kube/kinds';
@@ -5,6 +6,7 @@ import { eventually } from '@hsm/testkit/eventually';
 import { startSandbox } from '@hsm/testkit/sandbox/sandbox';
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from '@jest/globals';
 import { ACCESS, createTenant, encoded, expectNoLeak, expectQuiet, planted } from './testing/tenant.ts';
+import { refuseWrites } from './testing/write-barrier.ts';
 
 const [first, second] = [planted(), planted()];
 const optedIn = (to) => ({ annotations: { [OPT_IN[to]]: 'true' } });
@@ -174,6 +176,23 @@ describe('creationPolicy', () => {
     });
   });
 
+  test('Adopt removes the copy of the values that kubectl apply left, and Merge leaves it', async () => {
+    const applied = async (name, to, creationPolicy) => {
+      const metadata = { ...tenant.ref(name), ...optedIn(to) };
+      const input = JSON.stringify({
+        apiVersion: 'v1',
+        kind: 'Secret',
+        metadata,
+        stringData: { key: 'applied' },
+      });
+      await sandbox.kubectl(['apply', '-f', '-'], { input });
+      await tenant.sync(name, { password: first }, { creationPolicy });
+      return JSON.stringify((await tenant.secret(name)).metadata.annotations);
+    };
+    expect(await applied('whole', 'adopt', 'Adopt')).not.toContain('applied');
+    expect(await applied('shared', 'merge', 'Merge')).toContain('last-applied-configuration');
+  });
+
   test('Merge keeps to its own keys, stops writing, and takes them away again', async () => {
     await tenant.store('db', { password: first, old: 'x' });
     await tenant.create('db', { creationPolicy: 'Merge', secretLabels: { ours: '1' } });
@@ -295,6 +314,15 @@ describe('generate', () => {
     await expect(tenant.rest.readSecret(tenant.path('db'), { previous: true })).rejects.toThrow();
   });
 
+  test('a write that the token refuses is named, and changes nothing', async () => {
+    await tenant.store('db', { big: Buffer.alloc(MAX_SECRET_BYTES - 10) });
+    await tenant.create('db', { generate });
+    expect((await tenant.reaches('db', 'WriteRefused')).status.syncStatus).toBe('Error');
+    expect(Object.keys(await tenant.stored('db'))).toEqual(['big']);
+    await tenant.store('db', { small: '1' });
+    await tenant.reaches('db', 'Synced');
+  });
+
   test('needs a write grant', async () => {
     const reader = await createTenant(sandbox);
     await reader.create('db', { generate });
@@ -366,6 +394,26 @@ describe('restart', () => {
     await eventually(async () =>
       expect(await tenant.events()).toContain('WorkloadNotFound: There is no Deployment/absent to restart'),
     );
+  });
+
+  test('a workload that refuses its patch is named and tried again, and holds up no other', async () => {
+    for (const name of ['frozen', 'free']) {
+      await createWorkload(deployments, name, {}, { envFrom: [{ secretRef: { name: 'db' } }] });
+    }
+    await tenant.sync('db', { password: first }, { restart: { auto: true } });
+    await refuseWrites(sandbox, "object.metadata.name == 'frozen'");
+    await tenant.store('db', { password: second });
+    await eventually(async () =>
+      expect((await tenant.resource('db')).status.conditions).toMatchObject([
+        { type: 'Ready', status: 'True' },
+        { type: 'Restarted', status: 'False', message: expect.stringContaining('deployments/frozen') },
+      ]),
+    );
+    expect(await rollouts()).toEqual({ frozen: 0, free: 1 });
+
+    await refuseWrites(sandbox, 'false');
+    await rolledOut({ frozen: 1, free: 1 });
+    expect((await tenant.resource('db')).status.conditions).toHaveLength(1);
   });
 
   test("the operator's death loses no rollout, and its restart causes none", async () => {

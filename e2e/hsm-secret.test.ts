@@ -97,6 +97,29 @@ describe('a new HSMSecret', () => {
     }
   });
 
+  test('needs no spec, and takes empty fields as unset', async () => {
+    await kube.create(hsmSecrets, { metadata: tenant.ref('bare') });
+    const bare = await tenant.resource('bare');
+    expect(bare.spec).toMatchObject({ autoSync: true, secretType: 'Opaque', deletionPolicy: 'Delete' });
+    expect(readyCondition(bare).reason).toBe('Unclaimed');
+
+    const parentRef = { name: sandbox.parentRef.name, namespace: '' };
+    await tenant.sync(
+      'db',
+      { password: first },
+      { parentRef, secretName: '', secretType: '', syncInterval: 0 },
+    );
+    expect(await tenant.secret('db')).toMatchObject({ type: 'Opaque', data: encoded({ password: first }) });
+  });
+
+  test('says that another parentRef.kind has no effect, for as long as it is set', async () => {
+    const parentRef = { ...sandbox.parentRef, kind: 'StatefulSet' };
+    const { status } = await tenant.sync('db', { password: first }, { parentRef });
+    expect(status.conditions[1]).toMatchObject({ type: 'ParentKindHonored', status: 'False' });
+    await tenant.edit('db', { parentRef: { kind: null } });
+    expect((await tenant.reaches('db', 'Synced')).status.conditions).toHaveLength(1);
+  });
+
   test.each(['a', 'with.dots-1', 'constructor', `${'long-name.'.repeat(25)}end`])(
     'works by any legal name (%#)',
     async (name) => {
@@ -354,6 +377,14 @@ describe('deleting', () => {
     await tenant.remove('db');
     await tenant.holds('db', undefined);
     expect(await tenant.stored('db')).toEqual({ password: first });
+  });
+
+  test('with --cascade=foreground removes the Secret, unless it is retained', async () => {
+    await tenant.sync('db', { password: first });
+    await tenant.sync('kept', { password: first }, { deletionPolicy: 'Retain' });
+    await sandbox.kubectl(['delete', 'hsmsec', 'db', 'kept', '-n', tenant.namespace, '--cascade=foreground']);
+    await tenant.holds('db', undefined);
+    expect(await tenant.data('kept')).toEqual({ password: first });
   });
 
   test('with --cascade=orphan leaves the Secret', async () => {

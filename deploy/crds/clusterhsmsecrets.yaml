@@ -83,7 +83,7 @@ spec:
                       description: The Secret to write. Defaults to the resource's name.
                       type: string
                       maxLength: 253
-                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
                     secretType:
                       default: Opaque
                       description: The Secret's type.
@@ -474,6 +474,9 @@ spec:
                     required:
                       - namespace
                       - reason
+                retained:
+                  description: "deletionPolicy Retain is in force: deleting this resource leaves all that it wrote."
+                  type: boolean
           required:
             - spec
           description: Keeps one HSMSecret in every namespace that a selector matches, and grants it its path.

@@ -91,7 +91,7 @@ spec:
                   description: The Secret to write. Defaults to the resource's name.
                   type: string
                   maxLength: 253
-                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                  pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
                 secretType:
                   default: Opaque
                   description: The Secret's type.
@@ -346,6 +346,15 @@ spec:
                   message: creationPolicy Merge keeps the Secret's own type, so leave secretType unset
                 - rule: self.sourceDeletionPolicy != 'Delete' || !has(self.generate) || size(self.generate) == 0
                   message: generate would make again what sourceDeletionPolicy Delete removes; use one of them
+              default:
+                secretType: Opaque
+                autoSync: true
+                syncInterval: 30
+                suspend: false
+                immutable: false
+                creationPolicy: Owner
+                deletionPolicy: Delete
+                sourceDeletionPolicy: Retain
             status:
               default:
                 syncStatus: Pending
@@ -512,8 +521,11 @@ spec:
                     required:
                       - deviceName
                 deliveryChecksum:
-                  description: "With autoSync false: a keyed checksum of all that was written, to notice an edit."
+                  description: A keyed checksum of all that was read and written, to notice a change.
                   type: string
+                retained:
+                  description: "deletionPolicy Retain is in force: deleting this resource leaves all that it wrote."
+                  type: boolean
                 lastHandledReconcile:
                   description: The value of the reconcile annotation when it was last acted on.
                   type: string

@@ -14,14 +14,14 @@ const policies = admissionKind('ValidatingAdmissionPolicy', 'validatingadmission
 const bindings = admissionKind('ValidatingAdmissionPolicyBinding', 'validatingadmissionpolicybindings');
 const metadata = { name: 'write-barrier' };
 
-/** Makes the API server refuse the writes to Secrets and ConfigMaps that a CEL expression picks. `false` lifts it. */
+/** Makes the API server refuse the writes to Secrets, ConfigMaps and Deployments that a CEL expression picks. `false` lifts it. */
 export async function refuseWrites({ kube }: Pick<Sandbox, 'kube'>, expression: string): Promise<void> {
   const canary = randomUUID();
   const rule = {
-    apiGroups: [''],
+    apiGroups: ['', 'apps'],
     apiVersions: ['v1'],
     operations: ['CREATE', 'UPDATE'],
-    resources: ['secrets', 'configmaps'],
+    resources: ['secrets', 'configmaps', 'deployments'],
   };
   await kube.apply(policies, {
     metadata,

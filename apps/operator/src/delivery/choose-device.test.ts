@@ -12,6 +12,8 @@ const [a, b] = [
   (holds, options?) => device('hsm/a', holds, options),
   (holds, options?) => device('hsm/b', holds, options),
 ];
+const lookupOf = (holds) =>
+  holds === 'partly away' ? { kind: 'absent', complete: false } : { kind: holds, complete: true };
 const closed = { access: [] };
 
 test.each([
@@ -25,6 +27,7 @@ test.each([
     'hsm/a',
   ],
   ['one that cannot say, before one that says no', [a('absent'), b('unavailable')], {}, 'hsm/b'],
+  ['one whose absent token may hold it', [a('absent'), b('partly away')], {}, 'hsm/b'],
   ['the one used before, even while it is away', [a('found'), b('unavailable')], { used: 'hsm/b' }, 'hsm/b'],
   ['no other when the one used before is gone', [a('found')], { used: 'hsm/b' }, 'DeviceUnavailable'],
   ['the named one', [a('found'), b('absent')], { named: 'b', used: 'hsm/a' }, 'hsm/b'],
@@ -36,7 +39,7 @@ test.each([
   ['none for a write without a write grant', [a('found')], { write: true }, 'AccessDenied'],
   ["any for a ClusterHSMSecret's child", [a('found', closed)], { exempt: true }, 'hsm/a'],
 ])('chooses %s', (_name, devices, request, expected) => {
-  const vault = { locate: (key) => ({ kind: devices.find((each) => each.key === key).holds }) };
+  const vault = { locate: (key) => lookupOf(devices.find((each) => each.key === key).holds) };
   const chosen = chooseDevice(devices, vault, {
     namespace: 'orders',
     labels: {},

@@ -40,11 +40,14 @@ export function chooseDevice(
 
   const permitted = candidates.filter((device) => !accessDenial(device, request));
   if (permitted.length <= 1) return permitted[0] ?? accessDenial(first, request) ?? first;
-  const state = (device: Device) => vault.locate(device.key, path).kind;
+  const lacksPath = (device: Device) => {
+    const lookup = vault.locate(device.key, path);
+    return lookup.kind === 'deleted' || (lookup.kind === 'absent' && lookup.complete);
+  };
   return (
     // The choice lasts, so it must not depend on which agent happens to answer first.
-    permitted.find((device) => !device.settled || state(device) === 'found') ??
-    permitted.find((device) => !['absent', 'deleted'].includes(state(device))) ??
+    permitted.find((device) => !device.settled || vault.locate(device.key, path).kind === 'found') ??
+    permitted.find((device) => !lacksPath(device)) ??
     permitted[0] ??
     first
   );

@@ -54,7 +54,7 @@ export function ownerReferences(
 export function metadataPatch(
   { metadata }: Target,
   wanted: { labels: Strings; annotations: Strings; ownerReferences: OwnerReferences },
-): object | undefined {
+): Partial<Record<keyof typeof wanted, object>> | undefined {
   const difference = (field: 'labels' | 'annotations') => {
     const [before, after] = [metadata[field] ?? {}, wanted[field]];
     const entries = [

@@ -18,6 +18,7 @@ import {
 import {
   claimsOn,
   digestsOf,
+  LAST_APPLIED,
   MANAGED_BY,
   type Claim,
   type DataObject,
@@ -96,8 +97,13 @@ export function planWrite(
   // A new version alone is no reason to write: it is recorded along with a real change.
   const mustFreeze = whole?.immutable && !live.immutable;
   if (!hasChanges(keys) && !mustFreeze && !metadataPatch(live, metadataWith(previous))) return undefined;
+  const metadata = metadataPatch(live, metadataWith(desired.origin));
+  // That copy would outlive every rotation, in sight of whoever may read the Secret's metadata.
+  const mustScrub = whole && live.hasAppliedValues;
   const patch = {
-    metadata: metadataPatch(live, metadataWith(desired.origin)),
+    metadata: mustScrub
+      ? { ...metadata, annotations: { ...metadata?.annotations, [LAST_APPLIED]: null } }
+      : metadata,
     immutable: mustFreeze || undefined,
     ...dataPatch(kind, keys, desired.data),
   };

@@ -7,6 +7,8 @@ export type TargetKind = 'Secret' | 'ConfigMap';
 
 export const MANAGED_BY = { label: 'managed-by', value: 'hsm-secrets-operator' };
 export const CLAIMS_ANNOTATION = `${GROUP}/managed`;
+/** `kubectl apply` keeps a copy of the manifest here, values included. */
+export const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 
 /** A Secret or ConfigMap as the API server sends it. */
 export interface DataObject extends KubeObject {
@@ -21,6 +23,8 @@ export interface Target extends Omit<DataObject, 'data' | 'binaryData'> {
   kind: TargetKind;
   /** Not keyed, so they must stay in memory. */
   digests: ReadonlyMap<string, string>;
+  /** Whether `LAST_APPLIED`, which is never cached, holds values. */
+  hasAppliedValues: boolean;
 }
 
 export function valuesOf(kind: TargetKind, { data = {}, binaryData = {} }: DataObject): Map<string, Buffer> {
@@ -35,15 +39,14 @@ export function digestsOf(values: ReadonlyMap<string, Buffer>): Map<string, stri
 
 export function targetOf(kind: TargetKind, object: DataObject): Target {
   const { type, immutable, metadata } = object;
-  // kubectl keeps a copy of the values here.
-  const { 'kubectl.kubernetes.io/last-applied-configuration': _, ...annotations } =
-    metadata.annotations ?? {};
+  const { [LAST_APPLIED]: applied = '', ...annotations } = metadata.annotations ?? {};
   return {
     kind,
     metadata: { ...metadata, annotations },
     type,
     immutable,
     digests: digestsOf(valuesOf(kind, object)),
+    hasAppliedValues: /"(data|stringData)":\{"/.test(applied),
   };
 }
 

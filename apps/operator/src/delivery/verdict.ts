@@ -43,14 +43,17 @@ export function isVerdict(result: object): result is Verdict {
 }
 
 /** Only a `KubeError` is known to hold no value, so any other fault is left to the log. */
+export function causeOf(error: unknown): string {
+  return isKubeError(error) ? error.message : "the operator's log has the cause";
+}
+
 export function verdictOnFault(error: unknown): Verdict {
   if (isKubeError(error, 422)) {
     return verdict('InvalidSecret', `Kubernetes refused the result as invalid: ${error.message}`, {
       retry: true,
     });
   }
-  const cause = isKubeError(error) ? error.message : "the operator's log has the cause";
-  return verdict('SyncFailed', `Could not sync, and will try again: ${cause}`, { retry: true });
+  return verdict('SyncFailed', `Could not sync, and will try again: ${causeOf(error)}`, { retry: true });
 }
 
 export const suspended = verdict('Suspended', 'Nothing is synced until spec.suspend is set to false.');

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { objectName, unclaimed } from './delivery-fields.ts';
+import { objectName, retained, unclaimed } from './delivery-fields.ts';
 import { duration } from './duration.ts';
 import { hsmSecretSpec } from './hsm-secret-spec.ts';
 import { cel, defineKind, type ClusterResource } from './kind.ts';
@@ -36,6 +36,7 @@ const status = z
       )
       .optional()
       .describe('Where it is not.'),
+    retained,
   })
   .prefault({ conditions: [unclaimed], observedGeneration: -1 });
 

@@ -17,6 +17,13 @@ export const RECONCILE_ANNOTATION = `${GROUP}/reconcile`;
 const DNS_LABEL = '[a-z0-9]([-a-z0-9]*[a-z0-9])?';
 const DNS_NAME = String.raw`${DNS_LABEL}(\.${DNS_LABEL})*`;
 
+/** Empty means unset, as it does to the predecessor. */
+export const optionalObjectName = z
+  .string()
+  .max(253)
+  .regex(new RegExp(`^(${DNS_NAME})?$`))
+  .optional();
+
 export const objectName = z
   .string()
   .max(253)
@@ -82,6 +89,12 @@ export const keySelection = (from: z.ZodString, to: z.ZodString) =>
     );
 
 export type KeySelection = z.output<ReturnType<typeof keySelection>>;
+
+/** The chart's admission policy holds back a deletion until this is set. */
+export const retained = z
+  .boolean()
+  .optional()
+  .describe('deletionPolicy Retain is in force: deleting this resource leaves all that it wrote.');
 
 /** What a resource shows until an operator handles it. */
 export const unclaimed: Condition = {

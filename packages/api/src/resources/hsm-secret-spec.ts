@@ -6,6 +6,7 @@ import {
   MAX_KEYS,
   objectName,
   OPT_IN,
+  optionalObjectName,
   parentRef,
   path,
   secretKey,
@@ -99,7 +100,7 @@ export const hsmSecretSpec = z
     parentRef: parentRef.optional(),
     path,
     device,
-    secretName: objectName.optional().describe("The Secret to write. Defaults to the resource's name."),
+    secretName: optionalObjectName.describe("The Secret to write. Defaults to the resource's name."),
     secretType: z
       .string()
       .max(253)

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { unclaimed } from './delivery-fields.ts';
+import { retained, unclaimed } from './delivery-fields.ts';
 import { hsmSecretSpec } from './hsm-secret-spec.ts';
 import { defineKind, type NamespacedResource } from './kind.ts';
 import { readyColumns, statusFields } from './status.ts';
@@ -51,9 +51,8 @@ const status = z
     primaryDevice: text('The serial of the token that last served the secret.'),
     syncConflict: z.boolean().optional().describe('Tokens were changed apart, and a person must choose.'),
     deviceSyncStatus: z.array(tokenStatus).optional().describe("Each approved token's copy."),
-    deliveryChecksum: text(
-      'With autoSync false: a keyed checksum of all that was written, to notice an edit.',
-    ),
+    deliveryChecksum: text('A keyed checksum of all that was read and written, to notice a change.'),
+    retained,
     lastHandledReconcile: text('The value of the reconcile annotation when it was last acted on.'),
     restartPending: z
       .boolean()
@@ -70,7 +69,8 @@ export const hsmSecrets = defineKind<HSMSecret>({
   shortNames: ['hsmsec'],
   namespaced: true,
   description: 'Keeps a Secret, and optionally some ConfigMap keys, in step with a secret on a token.',
-  spec: hsmSecretSpec,
+  // The predecessor needs no spec. The default is spelt out, since the API server checks its rules against it as is.
+  spec: hsmSecretSpec.meta({ default: hsmSecretSpec.parse({}) }),
   status,
   columns: [
     { name: 'Secret', type: 'string', jsonPath: '.status.secretRef.name' },

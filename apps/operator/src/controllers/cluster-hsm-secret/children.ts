@@ -30,6 +30,11 @@ export function isAsTemplate(parent: ClusterHSMSecret, child: HSMSecret): boolea
   return isLabelled && hasTemplateSpec(parent, child);
 }
 
+/** Whether a child's Secret would outlast it. One that has retained from the start never owned any. */
+export function isSafeToDelete({ metadata, spec, status }: HSMSecret): boolean {
+  return spec.deletionPolicy === 'Retain' && (metadata.generation === 1 || status.retained === true);
+}
+
 /** The child that a parent wants in a namespace, keeping what others have put in the metadata of `existing`. */
 export function childFor(parent: ClusterHSMSecret, namespace: string, existing?: HSMSecret) {
   const { apiVersion, kind, metadata, spec } = parent;

@@ -12,13 +12,15 @@ import { Controller, isUpToDate, type Report } from '../../delivery/controller.t
 import type { Services } from '../../delivery/services.ts';
 import { activeLabels, onNamespaceChange } from '../../delivery/triggers.ts';
 import { verdict, type Verdict } from '../../delivery/verdict.ts';
-import { childFor, childNameOf, isAsTemplate, isChildOf, parentNameOf } from './children.ts';
+import { childFor, childNameOf, isAsTemplate, isChildOf, isSafeToDelete, parentNameOf } from './children.ts';
 
 /** A child's state is `Ready`, or the reason why not. */
 type States = ReadonlyMap<string, string>;
 
 /** Children become Ready in a stream, which must not cost a write of their parent's status each. */
 const PROGRESS_INTERVAL_MS = 200;
+/** A longer timer would fire at once. */
+const MAX_TIMER_MS = 2 ** 31 - 1;
 
 export function runClusterHsmSecretController(services: Services, signal: AbortSignal): Promise<void> {
   const { clusterHsmSecrets: parents, hsmSecrets: children } = services;
@@ -40,7 +42,7 @@ export function runClusterHsmSecretController(services: Services, signal: AbortS
     const owners = (resource?: HSMSecret) => resource?.metadata.ownerReferences;
     if (intentChanged(current, previous) || !isDeepStrictEqual(owners(current), owners(previous))) {
       controller.add(concerned);
-    } else if (current && previous && stateOf(current) !== stateOf(previous)) {
+    } else if (current && previous && progressOf(current) !== progressOf(previous)) {
       for (const name of new Set(concerned).difference(progressed)) {
         progressed.add(name);
         setTimeout(() => progressed.delete(name) && controller.add([name]), PROGRESS_INTERVAL_MS);
@@ -55,6 +57,8 @@ function stateOf(child: HSMSecret): string {
   if (!ready || !isUpToDate(child) || child.metadata.deletionTimestamp) return 'Pending';
   return ready.status === 'True' ? 'Ready' : ready.reason;
 }
+
+const progressOf = (child: HSMSecret) => `${stateOf(child)} ${isSafeToDelete(child)}`;
 
 async function reconcile(
   services: Services,
@@ -71,20 +75,25 @@ async function reconcile(
     }),
   );
 
+  const ownChildren = () =>
+    childKeys.flatMap((key) => children.get(key) ?? []).filter((child) => isChildOf(parent, child));
+  const retains = parent.spec.hsmSecretSpec.deletionPolicy === 'Retain';
   const writes = new Map<string, () => Promise<unknown>>();
-  for (const child of childKeys.flatMap((key) => children.get(key) ?? [])) {
+  for (const child of ownChildren()) {
     const { metadata } = child;
     const isWanted = metadata.name === name && wanted.has(metadata.namespace);
     // Unknown is not unmatched: a namespace that we have yet to see keeps its child.
-    if (
-      isWanted ||
-      !isChildOf(parent, child) ||
-      metadata.deletionTimestamp ||
-      !activeLabels(services, metadata.namespace)
-    )
-      continue;
+    if (isWanted || metadata.deletionTimestamp || !activeLabels(services, metadata.namespace)) continue;
     const { uid, resourceVersion } = metadata;
-    writes.set(keyOf(metadata), () => kube.delete(hsmSecrets, metadata, { uid, resourceVersion }));
+    if (!retains || isSafeToDelete(child)) {
+      writes.set(keyOf(metadata), () => kube.delete(hsmSecrets, metadata, { uid, resourceVersion }));
+    } else if (child.spec.deletionPolicy !== 'Retain') {
+      // One edit can both ask for Retain and drop the child, which must let go of its Secret first.
+      const patch = { metadata: { resourceVersion }, spec: { deletionPolicy: 'Retain' } };
+      writes.set(keyOf(metadata), async () =>
+        children.remember(await kube.patch(hsmSecrets, metadata, patch)),
+      );
+    }
   }
   for (const namespace of wanted) {
     const key = keyOf({ namespace, name });
@@ -125,9 +134,11 @@ async function reconcile(
     status: {
       provisionedNamespaces: [...states.keys()].filter((namespace) => states.get(namespace) === 'Ready'),
       failedNamespaces: failed.map(([namespace, reason]) => ({ namespace, reason })),
+      retained: (retains && ownChildren().every(isSafeToDelete)) || undefined,
     },
     isRoutine: failed.length > 0 && failed.every(([, state]) => state === 'Pending'),
-    next: refusals.size > 0 ? 'retry' : { afterMs: durationMs(parent.spec.refreshTime) },
+    next:
+      refusals.size > 0 ? 'retry' : { afterMs: Math.min(durationMs(parent.spec.refreshTime), MAX_TIMER_MS) },
   };
 }
 

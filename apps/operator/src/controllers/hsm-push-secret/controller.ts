@@ -138,6 +138,8 @@ class PushReconciler implements Reconciler<HSMPushSecret> {
         if (result?.kind !== 'written') return { verdict: blocked(verdictOnRefusal(result)) };
       } else if (lookup.kind !== 'found' && lookup.kind !== 'absent' && lookup.kind !== 'deleted') {
         return { verdict: blocked(verdictOnMiss(device, path, lookup)) };
+      } else if (lookup.kind === 'absent' && !everyTokenAnswered(device, vault, path)) {
+        return { verdict: blocked(notEveryTokenAnswered(device)) };
       }
     }
     await this.#setFinalizer(resource, false);

@@ -9,7 +9,7 @@ import { sourceName } from '../../delivery/delivered-versions.ts';
 import type { Services } from '../../delivery/services.ts';
 import { claimedDigests } from '../../delivery/target.ts';
 import { activeLabels } from '../../delivery/triggers.ts';
-import { isVerdict, suspended, verdictOnFault, type Verdict } from '../../delivery/verdict.ts';
+import { causeOf, isVerdict, suspended, verdictOnFault, type Verdict } from '../../delivery/verdict.ts';
 import { isGrantedByParent } from '../cluster-hsm-secret/children.ts';
 import { finalize, isBeingOrphaned, prepareForDeletion } from './clean-up.ts';
 import { Outputs } from './outputs.ts';
@@ -60,6 +60,7 @@ export class HsmSecretReconciler implements Reconciler<HSMSecret> {
       hsmChecksum: checksums.own(resource.status.hsmChecksum),
       secretChecksum: checksums.own(resource.status.secretChecksum),
       deviceSyncStatus: undefined,
+      retained: undefined,
     };
     const pass: Pass = { services, resource, checksums, status, notices: [], readersOf: this.#readersOf };
 
@@ -97,6 +98,7 @@ export class HsmSecretReconciler implements Reconciler<HSMSecret> {
     const labels = activeLabels(services, metadata.namespace);
     if (!labels) return undefined;
     await prepareForDeletion(services, resource, outputs, { isDelivered: false });
+    status.retained = spec.deletionPolicy === 'Retain' || undefined;
 
     const request = {
       namespace: metadata.namespace,
@@ -141,7 +143,7 @@ export class HsmSecretReconciler implements Reconciler<HSMSecret> {
       try {
         await restartWorkloads(this.#services.kube, resource, status.hsmChecksum, notices);
       } catch (error) {
-        const { message } = verdictOnFault(error);
+        const message = `A workload is yet to be restarted, and will be tried again: ${causeOf(error)}`;
         this.#services.log.error('Could not restart a workload', { key, error });
         return {
           next: 'retry',
