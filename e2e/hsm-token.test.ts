@@ -8,6 +8,7 @@ import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { eventually } from '@hsm/testkit/eventually';
 import { builtPrograms } from '@hsm/testkit/repository';
 import { runCommand } from '@hsm/testkit/run-command';
+import { startSandbox } from '@hsm/testkit/sandbox/sandbox';
 import { modelCard } from '@hsm/testkit/tokens/card-model';
 import { createToken } from '@hsm/testkit/tokens/soft-token';
 
@@ -116,6 +117,19 @@ describe('refuses, and changes nothing,', () => {
   });
 });
 
+test('refuses a token that a running agent holds, and reads its secrets once it has stopped', async () => {
+  await using sandbox = await startSandbox({
+    prepare: (token) => token.writePlain({ db: { data: { user: 'app' } } }),
+  });
+  const [{ token, agent }] = sandbox.nodes;
+  expect(await attempt(token, ['delete', 'db'])).toMatchObject({
+    code: 5,
+    stderr: expect.stringContaining('held by a running agent'),
+  });
+  await agent.stop();
+  expect((await run(token, ['get', 'db', '--key', 'user'])).stdout).toBe('app\n');
+});
+
 async function lockInode(token) {
   const { ino } = await stat(join(token.env.HSM_LOCK_DIR, `hsm-token-${token.serial}.lock`));
   return `:${ino} `;
@@ -126,6 +140,8 @@ test('takes the PIN from a file as an editor saves it, tries a wrong one once, a
   const pinFile = ['--pin-file', await file('pin', `\uFEFF${token.pin}\r\n`)];
   const wrong = { env: { HSM_PIN: '000000' } };
   expect((await attempt(token, ['list'], { env: { HSM_PIN: '' } })).stderr).toMatch(/--pin-file or HSM_PIN/);
+  await run(token, ['list'], { env: { HSM_PIN: `\uFEFF${token.pin}\r` } });
+  expect((await attempt(token, ['list'], { env: { HSM_PIN: `${token.pin} ` } })).code).toBe(2);
   for (const triesLeft of [2, 1, 1]) {
     expect((await attempt(token, ['list'], wrong)).code).toBe(4);
     expect(token.triesLeft).toBe(triesLeft);

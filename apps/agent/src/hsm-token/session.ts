@@ -56,8 +56,14 @@ export async function openSession(options: TokenOptions): Promise<Session> {
     allowFinalTry: options.allowFinalTry,
     pin: async (token) => {
       if (options.pinFile !== undefined) return readLineFile(options.pinFile, '--pin-file');
-      // A variable that was filled from a file may have kept its line ending, which would cost a try.
-      const pin = fromEnvironment?.replace(/[\r\n]+$/, '');
+      // A variable that was filled from a file may have kept what an editor adds, which would cost a try.
+      const pin = fromEnvironment?.replaceAll(/^\uFEFF|[\r\n]+$/g, '');
+      if (pin !== pin?.trim()) {
+        throw new Failure(
+          'usage',
+          'HSM_PIN starts or ends with a space. Remove it or, if it belongs there, type the PIN at the prompt.',
+        );
+      }
       return pin || askHidden(`PIN of ${tokenName(token)}: `, 'Use --pin-file or HSM_PIN.');
     },
   });
