@@ -19,7 +19,7 @@ export function addStateCommands(program: Command): void {
   run(
     program
       .command('accept-damage')
-      .description('Give up on damaged pages, and set them aside')
+      .description('Give up on damaged and missing pages')
       .option('-y, --yes', 'do not ask first'),
     acceptDamage,
   );
@@ -97,8 +97,10 @@ async function acceptDamage(options: TokenOptions & { yes?: boolean }): Promise<
   const { store } = session;
   const { damage, readOnlyReason } = store.status();
   if (readOnlyReason) throw new Failure('failed', `Nothing was changed: ${readOnlyReason}.`);
-  const pages = count(damage.length, 'damaged page');
+  const pages = count(damage.length, 'damaged or missing page');
   if (damage.length > 0 && !options.yes) await confirm(`Give up on what ${pages} held?`, '--yes');
   await store.acceptDamage();
-  show(options.output, { setAside: damage.length }, () => say(`Set aside ${pages}.`));
+  const [left] = store.status().damage;
+  if (left) throw new Failure('failed', `Nothing was changed: ${left.message}.`);
+  show(options.output, { setAside: damage.length }, () => say(`Gave up on ${pages}.`));
 }

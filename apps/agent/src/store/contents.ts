@@ -43,6 +43,8 @@ export function readContents(objects: readonly StoredObject[], unseen: readonly 
       (object.kind === 'damaged-page' && !sealed.replaced.has(object.id)),
   );
   const damage = [...unreadable, ...unseen];
+  if (damage.length === 0 && sealed.pathCount < sealed.leastPaths)
+    damage.push({ kind: 'missing-page', label: '(missing)' });
   const paths = new Map<string, PathState>();
   const digests = new Map<string, Buffer>();
   for (const [path, entry] of sealed.winners) {

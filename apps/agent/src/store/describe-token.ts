@@ -34,7 +34,7 @@ export function readOnlyReason({ contents, inventory: { key } }: TokenView): str
 function describeDamage(object: StoredObject | Unseen): Damage {
   const { label, kind } = object;
   if (kind === 'missing-page')
-    return { label, message: 'it has gone from the token, and nothing replaced it' };
+    return { label, message: 'a page has gone from the token, and nothing replaced it' };
   if (kind === 'hidden-objects') {
     return {
       label,

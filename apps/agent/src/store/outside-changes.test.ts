@@ -3,7 +3,7 @@ import { plainObjects } from '@hsm/testkit/tokens/plain-objects';
 import { openStore } from './open-store.ts';
 import { PageRoll } from './page-roll.ts';
 import { MemoryCard } from './testing/memory-card.ts';
-import { liveSecrets, noise, outcomes, put, times } from './testing/mutations.ts';
+import { change, liveSecrets, noise, outcomes, put, times, typical } from './testing/mutations.ts';
 
 const merge = (path) => put(path, { k: 'v' }, { merge: true });
 
@@ -43,6 +43,45 @@ describe.each(['softhsm', 'pico'])('a page that another program removes from a %
 
   test('is not expected of a token that was initialised again', async () => {
     expect((await openStore(new MemoryCard(kind), { roll })).status().damage).toEqual([]);
+  });
+});
+
+describe('a page that was removed while nothing had the token open', () => {
+  let card, page;
+  const reopen = () => openStore((card = card.clone()));
+  beforeEach(async () => {
+    card = new MemoryCard();
+    await (await reopen()).write(times(40, typical));
+    page = card.objects.shift();
+  });
+
+  test('shows in the count of paths, unless it is the newest and holds only new ones', async () => {
+    const pages = [page, ...card.objects];
+    expect(pages.length).toBeGreaterThan(3);
+    for (const removed of pages.slice(0, -1)) {
+      card.objects = pages.filter((each) => each !== removed);
+      expect((await reopen()).status().damage).toMatchObject([{ message: expect.stringContaining('gone') }]);
+    }
+  });
+
+  test('shows when it is the newest, and holds paths that older pages counted', async () => {
+    card.objects.push(page);
+    await (await reopen()).write([typical(0, 1)]);
+    card.objects.pop();
+    expect(await outcomes(await reopen(), merge('new'))).toEqual(['UNKNOWN_STATE']);
+  });
+
+  test('is not made up for by new paths, and counts again if it is put back', async () => {
+    await (await reopen()).write([...times(60, (index) => typical(100 + index)), change('delete', 'a')]);
+    expect((await reopen()).status().damage).toHaveLength(1);
+    card.objects.push(page);
+    expect((await reopen()).status().damage).toEqual([]);
+  });
+
+  test('is given up for good once a person accepts the loss', async () => {
+    await (await reopen()).acceptDamage();
+    expect(await outcomes(await reopen(), merge('new'))).toEqual(['changed']);
+    expect((await reopen()).status().damage).toEqual([]);
   });
 });
 

@@ -70,13 +70,16 @@ export class TokenStore implements Store {
   acceptDamage(): Promise<void> {
     return this.#run(async () => {
       const view = this.#view;
-      view.inventory.giveUpMissingPages();
-      const damaged = () => view.contents.damage.filter((object) => object.kind === 'damaged-page');
-      if (damaged().length === 0) return;
+      if (view.contents.damage.length === 0 || readOnlyReason(view)) return;
       await view.inventory.reconnect();
+      await view.countOtherObjects();
+      if (view.contents.damage.some(({ kind }) => kind === 'hidden-objects')) return;
+      const damaged = () => view.contents.damage.filter((object) => object.kind === 'damaged-page');
       for (const object of damaged()) await view.inventory.setAside(object);
       await view.inventory.refresh();
       if (damaged().length > 0) throw new Error('The token did not set the damaged pages aside');
+      await this.#pages.expectPaths(view.contents.sealed.pathCount);
+      view.inventory.giveUpMissingPages();
     });
   }
 

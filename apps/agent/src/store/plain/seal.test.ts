@@ -86,19 +86,22 @@ test('unsealing refuses to bring a deleted secret back from objects that were wr
   expect((await unseal(store)).kind).toBe('refused');
 });
 
-test.each([3, 4, 5, 6])('an unseal that was cut inside its call %i is finished by another', async (call) => {
-  let card = new MemoryCard();
-  const store = await openStore(card);
-  await store.write([put('a', { k: noise(3000) })]);
-  const before = liveSecrets(store);
-  card.mishaps.set(card.mutatingCalls + call, 'inside');
-  await expect(unseal(store)).rejects.toThrow();
-  const reopened = await openStore((card = card.clone()));
-  expect(reopened.status().damage).toEqual([]);
-  expect((await unseal(reopened)).kind).toBe('unsealed');
-  expect(liveSecrets(reopened)).toEqual(before);
-  expect(card.objects.filter(({ label, value }) => label.startsWith('hsm') && value)).toEqual([]);
-});
+test.each([3, 4, 5, 6, 7, 8, 9])(
+  'an unseal that was cut inside its call %i is finished by another',
+  async (call) => {
+    let card = new MemoryCard();
+    const store = await openStore(card);
+    await store.write([put('a', { k: noise(3000) })]);
+    const before = liveSecrets(store);
+    card.mishaps.set(card.mutatingCalls + call, 'inside');
+    await expect(unseal(store)).rejects.toThrow();
+    const reopened = await openStore((card = card.clone()));
+    expect(reopened.status().damage).toEqual([]);
+    expect((await unseal(reopened)).kind).toBe('unsealed');
+    expect(liveSecrets(reopened)).toEqual(before);
+    expect(card.objects.filter(({ label, value }) => label.startsWith('hsm') && value)).toEqual([]);
+  },
+);
 
 test('a token that cannot rename objects is unsealed too', async () => {
   const card = new MemoryCard('yubihsm');

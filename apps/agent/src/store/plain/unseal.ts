@@ -7,8 +7,8 @@ import { parsePageLabel } from '../sealed/page-label.ts';
 import { APPLICATION } from '../stored-object.ts';
 import type { TokenStore } from '../token-store.ts';
 import type { TokenView } from '../token-view.ts';
-import { fits, plainLimits, plus } from '../write/budget.ts';
-import { objectsCost } from '../write/layout.ts';
+import { fits, NOTHING, plainLimits, plus } from '../write/budget.ts';
+import { objectsCost, pageCost } from '../write/layout.ts';
 import { formatMetadataJson } from './metadata-json.ts';
 import { BARE_KEY, METADATA_SUFFIX, readPlain } from './read-plain.ts';
 
@@ -54,6 +54,7 @@ export function unseal(store: TokenStore, options: UnsealOptions = {}): Promise<
       await discardTorn(view, missing);
       throw new Error('The token accepted a write and did not keep it. Every secret is still sealed');
     }
+    await pages.expectPaths(0);
     // Oldest first, so that no superseded entry comes to light.
     for (const page of view.contents.sealed.pages) if (!(await inventory.retire(page))) break;
     await inventory.refresh();
@@ -110,7 +111,8 @@ function findProblems(view: TokenView, missing: readonly PlainObject[]): string[
       fault ?? 'would not read back the same: its labels clash with another key, secret or plain object',
     );
   }
-  const peak = plus(view.layout().used, objectsCost(budget, missing));
+  const lastPage = contents.sealed.leastPaths > 0 ? pageCost(budget, []) : NOTHING;
+  const peak = plus(view.layout().used, objectsCost(budget, missing), lastPage);
   if (!fits(peak, budget)) {
     problems.push(
       peak.objects > budget.objects

@@ -5,10 +5,12 @@ import { CIPHER_OVERHEAD, MAX_OBJECT_BYTES } from './page-key.ts';
 import { newPageId } from './page-label.ts';
 
 const CLOCK_BYTES = 9;
+const LEAST_PATHS_BYTES = 4;
 export const REPLACED_ID_BYTES = 10;
 /** Every page keeps room to name this many others. */
 export const RESERVED_IDS = 3;
-export const PAGE_OVERHEAD = CIPHER_OVERHEAD + CLOCK_BYTES + RESERVED_IDS * REPLACED_ID_BYTES;
+export const PAGE_OVERHEAD =
+  CIPHER_OVERHEAD + CLOCK_BYTES + LEAST_PATHS_BYTES + RESERVED_IDS * REPLACED_ID_BYTES;
 /** The most that a page's entries may weigh together. */
 export const PAGE_CAPACITY = MAX_OBJECT_BYTES - PAGE_OVERHEAD;
 
@@ -21,8 +23,18 @@ export type NewChunks = Map<string, Buffer>;
 /** Reads chunks back. Undefined when one is missing or damaged. */
 export type Gather = (chunks: Chunks) => Buffer | undefined;
 
-export function encodePage(clock: number, replaces: readonly string[], entries: Entry[]): Uint8Array {
-  return Page.encode({ clock, replaces: replaces.map((id) => Buffer.from(id, 'hex')), entries }).finish();
+export function encodePage(
+  clock: number,
+  replaces: readonly string[],
+  entries: Entry[],
+  leastPaths = 0,
+): Uint8Array {
+  return Page.encode({
+    clock,
+    replaces: replaces.map((id) => Buffer.from(id, 'hex')),
+    entries,
+    leastPaths,
+  }).finish();
 }
 
 /** Undefined for bytes that are not a page. */

@@ -11,6 +11,9 @@ export interface Sealed {
   readonly winners: ReadonlyMap<string, Entry>;
   /** Paths that also have an entry which does not count. */
   readonly shadowed: ReadonlySet<string>;
+  /** How many paths have an entry, and how many the newest pages say that there are at least. */
+  readonly pathCount: number;
+  readonly leastPaths: number;
   /** The ids that some page names as replaced. */
   readonly replaced: ReadonlySet<string>;
   readonly chunks: ReadonlyMap<string, readonly StoredChunk[]>;
@@ -42,5 +45,8 @@ export function readSealed(objects: readonly StoredObject[]): Sealed {
     const whole = Buffer.concat([...byIndex].toSorted(([a], [b]) => a - b).map(([, bytes]) => bytes));
     return whole.length === wanted.size ? whole : undefined;
   };
-  return { pages, winners, shadowed, replaced, chunks, gather };
+  const pathCount = [...winners.values()].filter(({ forgotten }) => !forgotten).length;
+  const newest = pages.filter(({ page }) => page.clock === pages.at(-1)?.page.clock);
+  const leastPaths = Math.max(0, ...newest.map(({ page }) => page.leastPaths));
+  return { pages, winners, pathCount, leastPaths, shadowed, replaced, chunks, gather };
 }

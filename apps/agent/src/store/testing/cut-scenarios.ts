@@ -32,6 +32,11 @@ const wide = (path: string, seed: number) => put(path, { pem: noise(800, seed) }
 /** Every kind of write, to be cut at each of its mutating calls. */
 export const scenarios: readonly Scenario[] = [
   { name: 'the first write, which makes the key', act: write(typical(0)) },
+  {
+    name: 'a batch of new pages',
+    before: [[typical(0)]],
+    act: write(...times(3, (index) => wide(`${index}`, 0))),
+  },
   { name: 'a rotation', before: [times(3, typical)], act: write(typical(1, 1)) },
   {
     name: 'a rotation that splits its page',

@@ -1,9 +1,11 @@
 import type { DataObject } from '../../card/card.ts';
 import { encodePage } from '../sealed/page-codec.ts';
 import type { PageKey } from '../sealed/page-key.ts';
-import { pageLabel, parsePageLabel } from '../sealed/page-label.ts';
+import { newPageId, pageLabel, parsePageLabel } from '../sealed/page-label.ts';
+import type { Sealed } from '../sealed/read-sealed.ts';
 import type { TokenView } from '../token-view.ts';
 import { fits, plus } from './budget.ts';
+import { leastPathsFor } from './least-paths.ts';
 import { planTidy } from './plan-write.ts';
 import type { Stage, Step } from './simulate.ts';
 
@@ -33,15 +35,20 @@ export class PageWriter {
     const waiting = [...steps];
     while (waiting.length > 0) {
       const round = waiting.splice(0, this.#countFitting(waiting));
-      const key = this.#view.inventory.pageKey;
-      if (!key) throw new Error("The token's key could not be used, so the write was stopped");
       if (round.length === 0)
         throw new Error('The token has less room than planned, so the write was stopped');
       // A page counts as soon as it exists, so its chunks must be certain before that.
-      await this.#createProven(key, chunksOf(round, key));
-      await this.#createProven(key, pagesOf(round, key, this.nextClock()));
+      await this.#createProven(chunksOf(round, this.#key));
+      await this.#createProven(pagesOf(round, this.#key, this.nextClock(), this.#view.contents.sealed));
       await this.collectGarbage();
     }
+  }
+
+  /** Lowers the number of paths that the token promises, with an empty page that the next write replaces. */
+  async expectPaths(leastPaths: number): Promise<void> {
+    if (this.#view.contents.sealed.leastPaths <= leastPaths) return;
+    const page = encodePage(this.nextClock(), [], [], leastPaths);
+    await this.#createProven(new Map([[pageLabel(this.#key.tag, newPageId()), page]]));
   }
 
   async collectGarbage(): Promise<void> {
@@ -64,15 +71,22 @@ export class PageWriter {
     if (stage) await this.write(stage);
   }
 
+  get #key(): PageKey {
+    const key = this.#view.inventory.pageKey;
+    if (!key) throw new Error("The token's key could not be used, so the write was stopped");
+    return key;
+  }
+
   #countFitting(steps: readonly Step[]): number {
     let { used } = this.#view.layout();
     const firstOver = steps.findIndex(({ cost }) => !fits((used = plus(used, cost)), this.#view.budget));
     return firstOver < 0 ? steps.length : firstOver;
   }
 
-  async #createProven(key: PageKey, plaintexts: ReadonlyMap<string, Uint8Array>): Promise<void> {
+  async #createProven(plaintexts: ReadonlyMap<string, Uint8Array>): Promise<void> {
     if (plaintexts.size === 0) return;
     const { inventory } = this.#view;
+    const key = this.#key;
     try {
       for (const [label, plaintext] of plaintexts)
         await inventory.create({ label, value: key.seal(label, plaintext) });
@@ -101,6 +115,10 @@ export class PageWriter {
         ours.has(object.label) && (object.kind === 'damaged-page' || object.kind === 'damaged-chunk');
       if (torn && !(await inventory.destroy(object))) await inventory.setAside(object);
     }
+    // Nor may the last page go on counting the paths of one that the card lost.
+    const { pages, pathCount } = this.#view.contents.sealed;
+    const overstates = pages.filter(({ label, page }) => ours.has(label) && page.leastPaths > pathCount);
+    for (const page of overstates) await inventory.destroy(page);
   }
 }
 
@@ -112,11 +130,19 @@ function chunksOf(steps: readonly Step[], { tag }: PageKey): Map<string, Uint8Ar
   );
 }
 
-function pagesOf(steps: readonly Step[], { tag }: PageKey, leastClock: number): Map<string, Uint8Array> {
+function pagesOf(
+  steps: readonly Step[],
+  { tag }: PageKey,
+  leastClock: number,
+  sealed: Sealed,
+): Map<string, Uint8Array> {
+  const all = steps.flatMap(({ entries }) => entries);
+  const clock = all.reduce((highest, entry) => Math.max(highest, entry.clock), leastClock);
   return new Map(
-    steps.map(({ id, replaces, entries }) => {
-      const clock = Math.max(leastClock, ...entries.map((entry) => entry.clock));
-      return [pageLabel(tag, id), encodePage(clock, replaces, entries)];
+    steps.map(({ id, replaces, entries }, index) => {
+      // A cut stops the pages in order, so the last one speaks for them all.
+      const certain = index === steps.length - 1 ? all : entries;
+      return [pageLabel(tag, id), encodePage(clock, replaces, entries, leastPathsFor(certain, all, sealed))];
     }),
   );
 }

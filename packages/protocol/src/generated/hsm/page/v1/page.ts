@@ -21,6 +21,8 @@ export interface Page {
   /** The 8-byte ids of pages whose entries are all in this page or in earlier ones. */
   replaces: Buffer[];
   entries: Entry[];
+  /** While this is the newest page, at least this many paths have an entry. Fewer means that a page is missing. */
+  leastPaths: number;
 }
 
 /** Flat, and with parallel lists instead of a map, because 10 bytes here are 60 secrets on a token. */
@@ -81,7 +83,7 @@ export interface Chunks {
 }
 
 function createBasePage(): Page {
-  return { clock: 0, replaces: [], entries: [] };
+  return { clock: 0, replaces: [], entries: [], leastPaths: 0 };
 }
 
 export const Page: MessageFns<Page> = {
@@ -94,6 +96,9 @@ export const Page: MessageFns<Page> = {
     }
     for (const v of message.entries) {
       Entry.encode(v!, writer.uint32(26).fork()).join();
+    }
+    if (message.leastPaths !== 0) {
+      writer.uint32(32).uint32(message.leastPaths);
     }
     return writer;
   },
@@ -135,6 +140,14 @@ export const Page: MessageFns<Page> = {
             message.entries.push(Entry.decode(reader, reader.uint32()));
             continue;
           }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.leastPaths = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -155,6 +168,7 @@ export const Page: MessageFns<Page> = {
     message.clock = object.clock ?? 0;
     message.replaces = object.replaces?.map((e) => e) || [];
     message.entries = object.entries?.map((e) => Entry.fromPartial(e)) || [];
+    message.leastPaths = object.leastPaths ?? 0;
     return message;
   },
 };
