@@ -107,6 +107,7 @@ rules:
   - hsmpools/status
   verbs:
   - patch
+  - update
 - apiGroups:
   - hsm.j5t.io
   resources:

@@ -10,7 +10,7 @@ rules:
   - apiGroups: [hsm.j5t.io]
     resources:
       [hsmsecrets/status, clusterhsmsecrets/status, hsmpushsecrets/status, hsmdevices/status, hsmpools/status]
-    verbs: [patch]
+    verbs: [patch, update]
   # A ClusterHSMSecret's children, and finalizers.
   - apiGroups: [hsm.j5t.io]
     resources: [hsmsecrets]
