@@ -139,7 +139,7 @@ export class Inventory {
 
   /**
    * Makes garbage of a page that no other names as replaced. Were it destroyed under its own label,
-   * a cut could leave it looking like damage. False when the token will not let it go.
+   * a cut could leave it looking like damage. False when the token will not rename it.
    */
   async retire(page: DataObject): Promise<boolean> {
     try {
@@ -147,7 +147,7 @@ export class Inventory {
       return true;
     } catch (error) {
       await refusalCode(this.#card, error);
-      return this.destroy(page);
+      return false;
     }
   }
 

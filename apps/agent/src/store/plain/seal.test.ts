@@ -103,9 +103,11 @@ test.each([3, 4, 5, 6, 7, 8, 9])(
   },
 );
 
-test('a token that cannot rename objects is unsealed too', async () => {
-  const card = new MemoryCard('yubihsm');
-  card.rename = () => Promise.reject(new CardError('rename', 'CKR_FUNCTION_NOT_SUPPORTED'));
+test.each([
+  ['refuses', () => Promise.reject(new CardError('rename', 'CKR_FUNCTION_NOT_SUPPORTED'))],
+  ['only pretends', () => Promise.resolve()],
+])('a token that %s to rename objects is unsealed too', async (_, rename) => {
+  const card = Object.assign(new MemoryCard(), { rename });
   const store = await openStore(card);
   await store.write([put('a', { k: 'v' })]);
   await unseal(store);

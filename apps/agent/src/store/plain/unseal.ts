@@ -55,9 +55,11 @@ export function unseal(store: TokenStore, options: UnsealOptions = {}): Promise<
       throw new Error('The token accepted a write and did not keep it. Every secret is still sealed');
     }
     await pages.expectPaths(0);
-    // Oldest first, so that no superseded entry comes to light.
-    for (const page of view.contents.sealed.pages) if (!(await inventory.retire(page))) break;
-    await inventory.refresh();
+    // Oldest first, so that no superseded entry comes to light. Some tokens cannot rename, and so not retire.
+    for (const remove of ['retire', 'destroy'] as const) {
+      for (const page of view.contents.sealed.pages) if (!(await inventory[remove](page))) break;
+      await inventory.refresh();
+    }
     await pages.collectGarbage();
     await inventory.refresh();
     const [left] = [...view.contents.sealed.pages, ...view.survey.garbage];
