@@ -1,17 +1,19 @@
 // What storage costs: PKCS#11 calls on the model of a Pico, and the time of `hsm-token` on SoftHSM.
 import { randomBytes } from 'node:crypto';
 import { globSync } from 'node:fs';
-import { mkdtemp, mkdtempDisposable, readFile, rm, writeFile } from 'node:fs/promises';
+import { mkdtemp, mkdtempDisposable, readFile, rm, truncate, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { backupEncrypter } from '@hsm/api/backup/backup-file';
+import { eventually } from '@hsm/testkit/eventually';
 import { builtPrograms, repositoryRoot } from '@hsm/testkit/repository';
 import { runCommand, type CommandOptions } from '@hsm/testkit/run-command';
+import { startSandbox } from '@hsm/testkit/sandbox/sandbox';
 import { modelCard } from '@hsm/testkit/tokens/card-model';
-import { createToken, type SoftToken } from '@hsm/testkit/tokens/soft-token';
-import { percentile, timed, timedRuns, type Benchmark, type Figure } from './benchmark.ts';
-
-type Report = (figure: Figure) => void;
+import { plainObjects } from '@hsm/testkit/tokens/plain-objects';
+import { createToken, softHsmModule, type SoftToken } from '@hsm/testkit/tokens/soft-token';
+import { percentile, timed, timedRuns, type Benchmark, type Report } from './benchmark.ts';
+import { createResource, sampleData } from './workload.ts';
 
 const IDENTITY = join(repositoryRoot, 'packages/api/src/backup/testdata/identity.txt');
 const RUNS = 5;
@@ -41,12 +43,18 @@ async function restoreOf(count: number, folder: string): Promise<string[]> {
   return ['restore', file, '--identity', IDENTITY];
 }
 
-/** The number of PKCS#11 calls in one run, as OpenSC's spy module logs them. */
-async function callsOf(token: SoftToken, args: readonly string[]): Promise<number> {
+/** OpenSC's spy module, which logs each PKCS#11 call and passes it on. */
+function spyModule(): string {
   const [spy] = globSync('/usr/lib{,64}/{,*-linux-gnu/}pkcs11-spy.so');
   if (!spy) throw new Error('OpenSC is not installed: pkcs11-spy.so was not found');
+  return spy;
+}
+
+async function callsOf(token: SoftToken, args: readonly string[]): Promise<number> {
   const log = join(token.folder, 'calls.log');
-  await hsmToken(token, args, { env: { HSM_MODULE: spy, PKCS11SPY: token.module, PKCS11SPY_OUTPUT: log } });
+  await hsmToken(token, args, {
+    env: { HSM_MODULE: spyModule(), PKCS11SPY: token.module, PKCS11SPY_OUTPUT: log },
+  });
   const calls = (await readFile(log, 'latin1')).match(/^\d+: C_\w+/gm) ?? [];
   await rm(log);
   return calls.length;
@@ -73,6 +81,54 @@ async function countCalls(count: number, folder: string, report: Report): Promis
   figure('one write, mutating', token.counts().mutating, 'calls', 2);
 }
 
+/** The calls of each whole rescan in a spy's log: the probe before it, its search, and what follows the search's own probe. */
+function rescansIn(log: string): string[][] {
+  const names: string[] = [];
+  let next: number | undefined;
+  // The process that lists the module's slots writes to the same log, and numbers its calls apart.
+  for (const [, number, name = ''] of log.matchAll(/^(\d+): (C_\w+)/gm)) {
+    if (name === 'C_FindObjectsInit') next ??= Number(number);
+    if (Number(number) !== next) continue;
+    names.push(name);
+    next++;
+  }
+  const fromEachProbe = names.join(' ').split(/ (?=C_GetSessionInfo)/);
+  return fromEachProbe
+    .slice(0, -2)
+    .flatMap((run, index) =>
+      index > 0 && run.includes('C_FindObjectsInit') ? [`${run} ${fromEachProbe[index + 1]}`.split(' ')] : [],
+    );
+}
+
+async function countRescanCalls(layout: 'sealed' | 'plain', folder: string, report: Report): Promise<void> {
+  const log = join(folder, `${layout}.log`);
+  const plain = Array.from({ length: 1000 }, (_, index) =>
+    plainObjects(pathOf(index), { data: sampleData(), metadata: {} }),
+  );
+  await using sandbox = await startSandbox({
+    agentEnv: { PKCS11SPY: softHsmModule(), PKCS11SPY_OUTPUT: log },
+    device: false,
+    async prepare(token) {
+      if (layout === 'plain') await token.writeObjects(plain.flat());
+      else await hsmToken(token, await restoreOf(1000, folder));
+    },
+  });
+  await sandbox.applyDevice({ pkcs11: { libraryPath: spyModule(), pinSecret: sandbox.pinSecret } });
+  await sandbox.waitForTokens();
+  await createResource(sandbox, sandbox.namespace, 'often', { path: pathOf(0), syncInterval: 2 });
+  await truncate(log);
+  const rescans = await eventually(async () => {
+    const found = rescansIn(await readFile(log, 'latin1'));
+    return found.length >= RUNS && found;
+  });
+  report({
+    name: `Agent on SoftHSM, 1,000 ${layout} secrets: one rescan at rest`,
+    value: Math.max(...rescans.map(({ length }) => length)),
+    unit: 'calls',
+    target: { atMost: 20 },
+  });
+}
+
 async function timeCommands(folder: string, report: Report): Promise<void> {
   const token = await createToken(join(folder, 'soft'));
   const figure = (name: string, value: number) =>
@@ -97,5 +153,6 @@ async function timeCommands(folder: string, report: Report): Promise<void> {
 export const benchmark: Benchmark = async (report) => {
   await using folder = await mkdtempDisposable(join(tmpdir(), 'hsm-bench-'));
   for (const count of [10, 100, 1000]) await countCalls(count, folder.path, report);
+  for (const layout of ['sealed', 'plain'] as const) await countRescanCalls(layout, folder.path, report);
   await timeCommands(folder.path, report);
 };
