@@ -1,4 +1,3 @@
-import { mayAccess, suggestRule } from '@hsm/api/access';
 import type { HSMDevice } from '@hsm/api/resources/hsm-device';
 import { isKubeError } from '@hsm/runtime/kube/error';
 import { keyOf, type Kind } from '@hsm/runtime/kube/kind';
@@ -35,6 +34,8 @@ export function addGrantCommand(program: Command): void {
 
 async function grant(path: string, options: GrantOptions): Promise<void> {
   checkPath(path.replaceAll(/\*|\{namespace\}/g, 'x'));
+  // Like every module that holds schemas, it is loaded late, to keep other commands quick to start.
+  const { mayAccess, suggestRule } = await import('@hsm/api/access');
   const request = { path, namespace: options.to, write: !!options.write };
   const rule = suggestRule(request);
   if (options.dryRun) {
