@@ -9,10 +9,20 @@ export function decodeValues(values: EncodedValues): Map<string, Uint8Array<Arra
   return new Map(Object.entries(values).map(([key, text]) => [key, fromBase64(text)]));
 }
 
+// Node 24 has no `Uint8Array.toBase64`, and a browser no `Buffer`.
+const BYTES_PER_CALL = 8192;
+
 function toBase64(bytes: Uint8Array): string {
-  return btoa(Array.from(bytes, (byte) => String.fromCharCode(byte)).join(''));
+  let text = '';
+  for (let start = 0; start < bytes.length; start += BYTES_PER_CALL) {
+    text += Reflect.apply(String.fromCharCode, undefined, bytes.subarray(start, start + BYTES_PER_CALL));
+  }
+  return btoa(text);
 }
 
 function fromBase64(text: string): Uint8Array<ArrayBuffer> {
-  return Uint8Array.from(atob(text), (character) => character.charCodeAt(0));
+  const characters = atob(text);
+  const bytes = new Uint8Array(characters.length);
+  for (let index = 0; index < bytes.length; index++) bytes[index] = characters.charCodeAt(index);
+  return bytes;
 }
