@@ -204,7 +204,8 @@ describe('secrets', () => {
     await field('Contents of a .env file').fill('A=1\nA=2');
     await button('Turn into keys').click();
     await see('line 2');
-    await field('Contents of a .env file').fill('# note\nexport PIN=0123\n__proto__="a b"');
+    await field('Contents of a .env file').fill('# note\nexport PIN=0123 # door\n__proto__="a b"');
+    await see('starts a comment');
     await button('Create').click();
     await see('already exists');
     await field('Path').fill('orders/new');

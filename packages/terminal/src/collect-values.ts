@@ -131,11 +131,7 @@ async function wholeFile(key: string, file: string, { trimNewline }: ValueSource
 
 async function parsedFile(format: FileFormat, file: string, hint = ''): Promise<Iterable<Pair>> {
   try {
-    const values = parseValues(format, await readInput(file, MAX_REQUEST_BYTES));
-    for (const [key, value] of format === 'env' ? values : []) {
-      if (Buffer.from(value).includes('\\n')) note(`The value of ${key} holds \\n, which is kept as typed.`);
-    }
-    return values;
+    return parseValues(format, await readInput(file, MAX_REQUEST_BYTES), note);
   } catch (error) {
     if (!(error instanceof FileError)) throw error;
     throw new Failure('usage', `Cannot read ${sourceName(file)}: ${error.message}.${hint}`);

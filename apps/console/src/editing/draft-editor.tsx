@@ -3,7 +3,7 @@ import { useRef } from 'preact/hooks';
 import { Failure } from '../widgets/notice.tsx';
 import { useAction } from '../widgets/use-action.ts';
 import { size } from '../wording.ts';
-import { type Draft, type DraftRow, newRow, settle } from './draft.ts';
+import { type Draft, type DraftRow, newRow, remarksOn, settle } from './draft.ts';
 
 /** A browser's spelling service would be sent whatever is typed. */
 export const VERBATIM = { spellcheck: false, autocapitalize: 'off', autocomplete: 'off' } as const;
@@ -60,6 +60,11 @@ export function DraftEditor({ draft, onChange, existing = [] }: Props) {
               onInput={(event) => onChange({ ...draft, env: event.currentTarget.value })}
             />
           </label>
+          {remarksOn(draft.env).map((remark) => (
+            <p key={remark} class="caution">
+              {remark}
+            </p>
+          ))}
           <Failure error={parsing.error} />
           <button type="button" onClick={parsing.submit(async () => onChange({ rows: settle(draft) }))}>
             Turn into keys

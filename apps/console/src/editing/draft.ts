@@ -25,8 +25,19 @@ export function newRow(key = '', value = ''): DraftRow {
 
 /** Turns the pasted text into rows and drops blank ones. Throws if the text cannot be understood. */
 export function settle({ rows, env }: Draft): DraftRow[] {
-  const pasted = env?.trim() ? [...parseEnv(env)].map(([key, value]) => newRow(key, value)) : [];
+  const pasted = env?.trim() ? [...parseEnv(env, () => {})].map(([key, value]) => newRow(key, value)) : [];
   return [...rows.filter((row) => row.key !== '' || row.value !== ''), ...pasted];
+}
+
+/** How doubtful lines of the pasted text will be read. It is shown while the user types. */
+export function remarksOn(env: string): string[] {
+  const remarks: string[] = [];
+  try {
+    parseEnv(env, (remark) => remarks.push(remark));
+  } catch {
+    // `settle` reports it, once the text is complete.
+  }
+  return remarks;
 }
 
 export async function draftValues(draft: Draft, existing: readonly string[] = []): Promise<EncodedValues> {

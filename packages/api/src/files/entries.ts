@@ -10,6 +10,9 @@ export class FileError extends Error {
   }
 }
 
+/** Shows the user how something doubtful was read. */
+export type Remark = (text: string) => void;
+
 export interface Entry {
   readonly line: number;
   readonly key: string;

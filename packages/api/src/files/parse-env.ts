@@ -1,15 +1,26 @@
-import { type Entry, FileError, readEntries } from './entries.ts';
+import { type Entry, FileError, readEntries, type Remark } from './entries.ts';
 import { Scanner } from './scanner.ts';
 
 /**
  * Reads a `.env` file. Values are kept as typed: no `$NAME` or backslash sequence is expanded.
- * Forms on which the dialects of `.env` disagree about where a value ends are refused.
+ * Where other tools would read a value differently, it is refused or `remark` is told. A remark holds no value.
  */
-export function parseEnv(content: Uint8Array | string): Map<string, string> {
-  return readEntries(content, scanEnv);
+export function parseEnv(content: Uint8Array | string, remark: Remark): Map<string, string> {
+  const commented: number[] = [];
+  const values = readEntries(content, (text) => scanEnv(text, commented));
+  if (commented.length > 0) {
+    remark(
+      `On line${commented.length > 1 ? 's' : ''} ${commented.join(', ')}, " # " starts a comment, which is left out. ` +
+        'If it is part of a value, put quotes around the value.',
+    );
+  }
+  for (const [key, value] of values) {
+    if (value.includes('\\n')) remark(`The value of ${key} holds \\n, which is kept as typed.`);
+  }
+  return values;
 }
 
-function* scanEnv(text: string): Generator<Entry> {
+function* scanEnv(text: string, commented: number[]): Generator<Entry> {
   const scanner = new Scanner(text);
   while (!scanner.done) {
     if (scanner.take(/\s+|#[^\n]*/y)) continue;
@@ -20,7 +31,7 @@ function* scanEnv(text: string): Generator<Entry> {
       'expected KEY=VALUE; a value that runs over several lines needs quotes around it',
     );
     const quote = scanner.take(/[^\S\n]*["']/y)?.trim();
-    const value = quote ? quotedValue(scanner, quote) : bareValue(scanner);
+    const value = quote ? quotedValue(scanner, quote) : bareValue(scanner, () => commented.push(line));
     yield { line, key: key.slice(0, -1).trim(), value };
   }
 }
@@ -39,13 +50,16 @@ function quotedValue(scanner: Scanner, quote: string): string {
   return value;
 }
 
-function bareValue(scanner: Scanner): string {
-  const value = scanner.take(/[^\n]*/y) ?? '';
-  if (/\s#/.test(value)) {
+function bareValue(scanner: Scanner, onComment: () => void): string {
+  const text = scanner.take(/[^\n]*/y) ?? '';
+  const hash = /\s#(\S)?/.exec(text);
+  if (!hash) return text.trim();
+  if (hash[1]) {
     throw new FileError(
       '" #" could start a comment or be part of the value; put quotes around the value',
       scanner.line,
     );
   }
-  return value.trim();
+  onComment();
+  return text.slice(0, hash.index).trim();
 }

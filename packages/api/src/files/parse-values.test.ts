@@ -6,13 +6,16 @@ import { formatOf, parseValues } from './parse-values.ts';
 
 const PEM = '-----BEGIN KEY-----\nTUlJRQ==\n-----END KEY-----';
 
-function read(format, content) {
-  return [...parseValues(format, content)].map(([key, value]) => [key, Buffer.from(value).toString()]);
+function read(format, content, remark = (_text) => {}) {
+  return [...parseValues(format, content, remark)].map(([key, value]) => [
+    key,
+    Buffer.from(value).toString(),
+  ]);
 }
 
 function refusal(format, content) {
   try {
-    parseValues(format, content);
+    read(format, content);
   } catch (error) {
     if (error instanceof FileError) return error.message;
     throw error;
@@ -27,6 +30,9 @@ describe('values arrive as typed', () => {
     ['env', 'A=ab#cd', 'ab#cd'],
     ['env', 'A=#fff', '#fff'],
     ['env', 'A=', ''],
+    ['env', 'A=b c\t# note #1', 'b c'],
+    ['env', 'A= # fill in', ''],
+    ['env', 'A=#fff #', '#fff'],
     ['env', 'A=a=b==', 'a=b=='],
     ['env', 'A=$HOME ${X} `id`', '$HOME ${X} `id`'],
     ['env', 'A="C:\\new\\table\\"', 'C:\\new\\table\\'],
@@ -63,6 +69,14 @@ describe('values arrive as typed', () => {
     expect(Object.fromEntries(read(format, text))).toEqual({ ['__proto__']: 'x', export: 'y' });
   });
 
+  test('what another tool would read differently is pointed out, without the value', () => {
+    const remarks = [];
+    const text = 'A=hunter2 # x\nB="y" # x\n# x\nC=hunter2\\n # x';
+    read('env', text, (remark) => remarks.push(remark));
+    expect(remarks).toEqual([expect.stringContaining('lines 1, 4,'), expect.stringContaining('C holds')]);
+    expect(remarks.join()).not.toContain('hunter2');
+  });
+
   test('whatever a JSON or YAML library writes', async () => {
     await fc.assert(
       fc.asyncProperty(fc.string({ unit: 'grapheme', maxLength: 200 }), async (value) => {
@@ -91,6 +105,7 @@ describe('an error gives the line and never its text', () => {
     ['env', 'A="hunter2\\" #x"', 'line 1: text follows'],
     ['env', 'A="hunter2"#x', 'line 1: text follows'],
     ['env', 'A=hunter2 #1', 'line 1: " #" could'],
+    ['env', 'A=hunter2 #1 # note', 'line 1: " #" could'],
     ['env', '# hunter2', 'no keys'],
     ['json', '{"hunter2": "1",\n"hunter2": "2"}', 'line 2: this key'],
     ['json', '{\n"A": {"B": "hunter2"}}', 'line 2: a nested'],

@@ -1,3 +1,4 @@
+import type { Remark } from './entries.ts';
 import { parseEnv } from './parse-env.ts';
 import { parseJson } from './parse-json.ts';
 import { parseYaml } from './parse-yaml.ts';
@@ -15,7 +16,11 @@ export function formatOf(fileName: string): FileFormat | undefined {
 }
 
 /** The keys of a file, each with its value in UTF-8. Throws `FileError`. */
-export function parseValues(format: FileFormat, content: Uint8Array | string): Map<string, Uint8Array> {
+export function parseValues(
+  format: FileFormat,
+  content: Uint8Array | string,
+  remark: Remark,
+): Map<string, Uint8Array> {
   const encoder = new TextEncoder();
-  return new Map([...PARSERS[format](content)].map(([key, value]) => [key, encoder.encode(value)]));
+  return new Map([...PARSERS[format](content, remark)].map(([key, value]) => [key, encoder.encode(value)]));
 }
