@@ -1,7 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { readFile } from 'node:fs/promises';
-import { request } from 'node:http';
+import { createServer as createHttpServer, request } from 'node:http';
+import { connect as connectTcp } from 'node:net';
 import { delimiter, join } from 'node:path';
 import { pipeline } from 'node:stream';
 import { connect, createServer } from 'node:tls';
@@ -114,7 +115,7 @@ describe('kubeconfigs', () => {
     const broken = await hsm.attempt(`list --kubeconfig ${await hsm.file('users: [token: hunter2')}`);
     expect(broken).toMatchObject({
       code: 2,
-      stderr: expect.stringMatching(/^Error: .* it is malformed\.\n$/),
+      stderr: expect.stringMatching(/^Error: .* near line 1 it is malformed\.\n$/),
     });
     expect((await hsm.attempt('list --context absent')).stderr).toContain('no usable context "absent"');
     expect((await pluginOn(sandbox, await kubeconfigWith({ token: 'wrong' })).attempt('list')).code).toBe(4);
@@ -163,6 +164,61 @@ describe('kubeconfigs', () => {
     }
   });
 
+  test('proxy-url and HTTPS_PROXY carry every connection', async () => {
+    const targets = [];
+    const proxy = createHttpServer().on('connect', ({ url, headers }, client) => {
+      client.on('error', () => {});
+      if (headers['proxy-authorization'] !== `Basic ${btoa('me:hunter2')}`) {
+        return client.end('HTTP/1.1 407 Who is it\r\n\r\n');
+      }
+      targets.push(url);
+      client.write('HTTP/1.1 200 OK\r\n\r\n');
+      return pipeline(client, connectTcp(sandbox.port, '127.0.0.1'), client, () => {});
+    });
+    await once(proxy.listen(0, '127.0.0.1'), 'listening');
+    const proxyUrl = (password) => `http://me:${password}@127.0.0.1:${proxy.address().port}`;
+    const get = async (cluster, HTTPS_PROXY = '') => {
+      const path = await kubeconfigWith(
+        { token: sandbox.token },
+        { clusters: [{ name: 'sandbox', cluster }] },
+      );
+      const env = { HTTPS_PROXY, NO_PROXY: '', no_proxy: '' };
+      return {
+        ...(await pluginOn(sandbox, path).attempt('get health --key a', { env })),
+        targets: targets.splice(0),
+      };
+    };
+    const [address, name] = ['127.0.0.1', 'api.localhost'].map((host) => `${host}:${sandbox.port}`);
+    const byAddress = {
+      server: `https://${address}`,
+      'certificate-authority-data': btoa(sandbox.certificate.cert),
+    };
+    const byName = { server: `https://${name}`, 'insecure-skip-tls-verify': true };
+    const [good, bad] = ['hunter2', 'hunter3'].map(proxyUrl);
+    try {
+      // One connection serves the look-ups and then becomes the tunnel.
+      const stdout = 'hunter2\n';
+      expect(await get({ ...byAddress, 'proxy-url': good }, bad)).toMatchObject({
+        stdout,
+        targets: [address],
+      });
+      expect(await get(byName, good)).toMatchObject({ stdout, targets: [name] });
+      // Like kubectl, the plugin reaches a loopback address directly.
+      expect(await get(byAddress, good)).toMatchObject({ stdout, targets: [] });
+
+      const refused = await get(byName, bad);
+      expect(refused).toMatchObject({
+        code: 5,
+        stderr: expect.stringContaining('The proxy did not connect'),
+      });
+      const malformed = await get(byName, bad.replace('http', 'ftp'));
+      expect(malformed).toMatchObject({ code: 2, stderr: expect.stringContaining('HTTPS_PROXY') });
+      expect(refused.stderr + malformed.stderr).not.toContain('hunter3');
+    } finally {
+      proxy.close();
+    }
+  });
+
   test('auth config remembers a ServiceAccount until auth clear', async () => {
     const { namespace } = await tenant('viewer');
     const account = `system:serviceaccount:${namespace}:dev`;
@@ -187,6 +243,27 @@ describe('finding the operator', () => {
       await hsm.run(`list -n ${sandbox.namespace}`);
       await hsm.run('list', { env: { HSM_OPERATOR_NAMESPACE: sandbox.namespace } });
     } finally {
+      await sandbox.kube.delete(services, metadata);
+    }
+  });
+
+  test("a Service in another namespace gets no token unless the chart's binding names it", async () => {
+    const namespace = await sandbox.createNamespace();
+    const real = { namespace: sandbox.namespace, name: 'hsm-secrets-operator-api' };
+    const { labels } = (await sandbox.kube.get(services, real)).metadata;
+    const metadata = { namespace, name: 'other-api', labels };
+    await sandbox.kube.create(services, { metadata, spec: { ports: [{ port: 8090 }] } });
+    await sandbox.kube.patch(services, real, { metadata: { labels: null } });
+    try {
+      expect(await hsm.attempt('list')).toMatchObject({
+        code: 2,
+        stderr: expect.stringContaining('confirm'),
+      });
+      const binding = 'create clusterrolebinding other-kubectl-hsm --clusterrole=view';
+      await sandbox.kubectl([...binding.split(' '), `--serviceaccount=${namespace}:other-kubectl-hsm`]);
+      expect((await hsm.attempt('list')).stderr).toContain(`kubectl -n ${namespace} get pods`);
+    } finally {
+      await sandbox.kube.patch(services, real, { metadata: { labels } });
       await sandbox.kube.delete(services, metadata);
     }
   });

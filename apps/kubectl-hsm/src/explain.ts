@@ -51,16 +51,19 @@ export function explain(error: unknown): Failure {
       : new Failure(KIND_BY_STATUS[error.code] ?? 'failed', `Kubernetes refused ${error.message}`);
   }
   if (!(error instanceof Error)) return new Failure('failed', String(error));
-  if (isNetworkFault(error)) {
-    const cause = error instanceof AggregateError ? String(error.errors[0]) : error.message;
-    return new Failure('unavailable', `The cluster cannot be reached: ${cause}\nSee kubectl cluster-info.`);
-  }
-  return new Failure('failed', error.message, { cause: error });
+  const advice = connectionAdvice(error);
+  if (!advice) return new Failure('failed', error.message, { cause: error });
+  const cause = error instanceof AggregateError ? String(error.errors[0]) : error.message;
+  return new Failure('unavailable', `The cluster cannot be reached: ${cause}\n${advice}`);
 }
 
-function isNetworkFault({ code = '', message }: NodeJS.ErrnoException): boolean {
-  return (
-    /^E(?:CONN|HOST|NET|NOTFOUND|AI_|TIMEDOUT|PIPE)|CERT|TLS|SSL/.test(code) ||
-    message.endsWith('did not answer')
-  );
+function connectionAdvice({ code = '', message }: NodeJS.ErrnoException): string | undefined {
+  if (/^Bad response: \d+$|^Socks|^Proxy/.test(message)) {
+    return "The proxy did not connect. Check the kubeconfig's proxy-url, or HTTPS_PROXY and NO_PROXY.";
+  }
+  if (/CERT|TLS|SSL|SIGNATURE/.test(code)) return "Check the kubeconfig's certificates and server address.";
+  if (/^E(?:CONN|HOST|NET|NOTFOUND|AI_|TIMEDOUT|PIPE)/.test(code) || message.endsWith('did not answer')) {
+    return 'See kubectl cluster-info.';
+  }
+  return undefined;
 }

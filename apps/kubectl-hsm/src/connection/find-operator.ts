@@ -1,6 +1,6 @@
 import type { KubeClient } from '@hsm/runtime/kube/client';
 import { isKubeError } from '@hsm/runtime/kube/error';
-import { keyOf } from '@hsm/runtime/kube/kind';
+import { keyOf, type Kind } from '@hsm/runtime/kube/kind';
 import { type Pod, pods, type Service, services } from '@hsm/runtime/kube/kinds';
 import { Failure } from '@hsm/terminal/failure';
 
@@ -8,6 +8,12 @@ import { Failure } from '@hsm/terminal/failure';
 const SERVICE_LABELS = 'app.kubernetes.io/part-of=hsm-secrets-operator,app.kubernetes.io/component=api';
 const USUAL_NAMESPACE = 'hsm-secrets-operator-system';
 const SERVICE_SUFFIX = '-api';
+
+const clusterRoleBindings: Kind<{ subjects?: { namespace?: string }[] }> = {
+  apiVersion: 'rbac.authorization.k8s.io/v1',
+  kind: 'ClusterRoleBinding',
+  plural: 'clusterrolebindings',
+};
 
 export interface Operator {
   readonly namespace: string;
@@ -21,7 +27,7 @@ export interface Operator {
 
 /**
  * Finds the operator by its Service. It gets the user's token, and any tenant can label a Service,
- * so a second match is never settled by guessing.
+ * so a second match is never settled by guessing, and an only match is not trusted just anywhere.
  */
 export async function findOperator(kube: KubeClient, chosen: string | undefined): Promise<Operator> {
   const search = async (namespace: string | undefined) => {
@@ -53,7 +59,24 @@ export async function findOperator(kube: KubeClient, chosen: string | undefined)
       `Several Services claim to be the operator: ${names}. Choose with -n NAMESPACE.`,
     );
   }
-  return operatorBehind(service);
+  const operator = operatorBehind(service);
+  if (namespace || operator.namespace === USUAL_NAMESPACE || (await isVouchedFor(kube, operator))) {
+    return operator;
+  }
+  throw new Failure(
+    'usage',
+    `Service ${keyOf(service.metadata)} claims to be the operator, which you cannot confirm.\n` +
+      `If the operator was installed there, add -n ${operator.namespace}, or set HSM_OPERATOR_NAMESPACE.`,
+  );
+}
+
+/** The chart makes this ClusterRoleBinding, and a tenant cannot. */
+async function isVouchedFor(kube: KubeClient, { namespace, fullname }: Operator): Promise<boolean> {
+  const name = `${fullname}-kubectl-hsm`;
+  const binding = await kube.get(clusterRoleBindings, { name }).catch((error: unknown) => {
+    if (!isKubeError(error, 403)) throw error;
+  });
+  return binding?.subjects?.some((subject) => subject.namespace === namespace) ?? false;
 }
 
 function operatorBehind({ metadata, spec }: Service): Operator {

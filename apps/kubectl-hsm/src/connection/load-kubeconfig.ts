@@ -4,9 +4,10 @@ import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { Failure } from '@hsm/terminal/failure';
 import { fileProblem, readKeyFile } from '@hsm/terminal/read-input';
-import { KubeConfig } from '@kubernetes/client-node';
-import { parse } from 'yaml';
+import { type Cluster, KubeConfig } from '@kubernetes/client-node';
+import { parse, YAMLParseError } from 'yaml';
 import { execAuthenticator, type ExecConfig } from './exec-authenticator.ts';
+import { proxyFromEnv } from './proxy-from-env.ts';
 
 export interface KubeconfigOptions {
   readonly kubeconfig?: string;
@@ -45,11 +46,9 @@ export function loadKubeconfig(options: KubeconfigOptions): KubeConfig {
   });
   const cluster = config.getCurrentCluster();
   if (!cluster) {
-    const problem = config.currentContext
-      ? `no usable context "${config.currentContext}"`
-      : 'no current context';
-    throw new Failure('usage', `The kubeconfig has ${problem}. See kubectl config get-contexts.`);
+    throw new Failure('usage', `The kubeconfig ${whyNoCluster(config)}. See kubectl config get-contexts.`);
   }
+  config.clusters = [{ ...cluster, proxyUrl: proxyFor(cluster) }];
   const user = config.getCurrentUser();
   if (user?.exec) {
     config.addAuthenticator(execAuthenticator(user.exec as ExecConfig, cluster));
@@ -58,6 +57,28 @@ export function loadKubeconfig(options: KubeconfigOptions): KubeConfig {
   const { tokenFile } = (user?.authProvider ?? {}) as { tokenFile?: string };
   if (tokenFile) config.addAuthenticator(tokenFileAuthenticator(tokenFile));
   return config;
+}
+
+function whyNoCluster(config: KubeConfig): string {
+  const name = config.currentContext;
+  if (!name) return 'has no current context';
+  const context = config.getContextObject(name);
+  if (!context) return `has no usable context "${name}"`;
+  return `has no server for "${context.cluster}", the cluster of context "${name}"`;
+}
+
+function proxyFor({ name, server, proxyUrl }: Cluster): string | undefined {
+  const address = URL.parse(server);
+  if (address?.protocol !== 'https:') {
+    throw new Failure('usage', `The server of the kubeconfig's cluster "${name}" must start with https://.`);
+  }
+  const proxy = proxyUrl || proxyFromEnv(address);
+  if (!proxy || /^(?:https?|socks5h?):$/.test(URL.parse(proxy)?.protocol ?? '')) return proxy;
+  // Not quoted, since it may hold a password.
+  throw new Failure(
+    'usage',
+    `${proxyUrl ? 'proxy-url' : 'HTTPS_PROXY'} is not an http, https or socks5 URL.`,
+  );
 }
 
 /** Reads the file each time, since such tokens are rotated. */
@@ -75,7 +96,8 @@ function loadFile(file: string): KubeConfig {
   const folder = dirname(resolve(file));
   const config = new KubeConfig();
   try {
-    const document = (parse(readFileSync(file, 'utf8'), { logLevel: 'error' }) ?? {}) as KubeconfigFile;
+    const text = readFileSync(file, 'utf8').replaceAll(/\r\n?/g, '\n');
+    const document = (parse(text, { logLevel: 'error', merge: true }) ?? {}) as KubeconfigFile;
     for (const { user } of document.users ?? []) {
       // client-node drops this field, but passes on an auth provider that it does not know.
       if (user?.tokenFile) user['auth-provider'] = { tokenFile: resolve(folder, user.tokenFile) };
@@ -83,10 +105,15 @@ function loadFile(file: string): KubeConfig {
     }
     config.loadFromString(JSON.stringify(document), { onInvalidEntry: 'filter' });
   } catch (error) {
-    // A parser's error would quote the file, credentials included.
-    const problem = error instanceof Error && 'syscall' in error ? fileProblem(error) : 'it is malformed';
-    throw new Failure('usage', `Cannot read the kubeconfig ${file}: ${problem}.`);
+    throw new Failure('usage', `Cannot read the kubeconfig ${file}: ${whyUnreadable(error)}.`);
   }
   config.makePathsAbsolute(folder);
   return config;
+}
+
+/** A parser's own message would quote the file, credentials included. */
+function whyUnreadable(error: unknown): string {
+  if (error instanceof Error && 'syscall' in error) return fileProblem(error);
+  const line = error instanceof YAMLParseError ? error.linePos?.[0].line : undefined;
+  return line ? `near line ${line} it is malformed` : 'it is malformed';
 }
