@@ -39,13 +39,15 @@ async function list(prefix: string | undefined, options: ListOptions): Promise<v
 }
 
 function secretTable(items: readonly SecretSummary[], { showDevices }: ListOptions): string {
+  const several = showDevices || new Set(items.map(({ device }) => device)).size > 1;
   return table([
-    ['PATH', 'KEYS', 'WRITTEN', ...(showDevices ? ['DEVICE', 'TOKENS'] : []), 'NOTE'],
+    ['PATH', 'KEYS', 'WRITTEN', ...(several ? ['DEVICE'] : []), ...(showDevices ? ['TOKENS'] : []), 'NOTE'],
     ...items.map((item) => [
       item.path,
       item.keys.length,
       item.time,
-      ...(showDevices ? [item.device, item.tokens.join(',')] : []),
+      ...(several ? [item.device] : []),
+      ...(showDevices ? [item.tokens.join(',')] : []),
       item.problem ?? (item.conflict ? 'In conflict: see kubectl hsm mirror status' : item.description),
     ]),
   ]);

@@ -3,7 +3,7 @@ import { objectName } from '@hsm/api/resources/delivery-fields';
 import { type HSMSecret, hsmSecrets, secretNameOf, storedPathOf } from '@hsm/api/resources/hsm-secret';
 import type { Written } from '@hsm/api/rest/secret-schemas';
 import { isKubeError } from '@hsm/runtime/kube/error';
-import { keyOf, type Kind, type ObjectRef } from '@hsm/runtime/kube/kind';
+import { keyOf, type Kind, type ObjectRef, refOf } from '@hsm/runtime/kube/kind';
 import { Failure } from '@hsm/terminal/failure';
 import { withProgress } from '@hsm/terminal/progress';
 import { sayBeside } from '@hsm/terminal/show';
@@ -60,8 +60,8 @@ function targetOf(path: string, where: string): Target {
   return { namespace, name };
 }
 
-function checkReusable(resource: HSMSecret, path: string, { type }: SyncOptions): void {
-  const { spec, metadata } = resource;
+function checkReusable(resource: HSMSecret, path: string, { type, device }: SyncOptions): void {
+  const { spec, metadata, status } = resource;
   const refusal = (problem: string) =>
     new Failure(
       'conflict',
@@ -69,6 +69,9 @@ function checkReusable(resource: HSMSecret, path: string, { type }: SyncOptions)
         'Edit it, leave out --sync, or choose another name with --sync NAMESPACE/NAME.',
     );
   if (storedPathOf(resource) !== path) throw refusal(`already reads the path ${storedPathOf(resource)}`);
+  const source = spec.device ?? status.source?.device;
+  if (device && source && refOf(device).name !== refOf(source).name)
+    throw refusal(`reads HSMDevice ${source}`);
   if (type !== undefined && spec.secretType !== type) throw refusal(`has the type ${spec.secretType}`);
   if (spec.suspend || !spec.autoSync) throw refusal('is suspended, or has autoSync turned off');
 }
@@ -101,7 +104,8 @@ function notSynced(resource: HSMSecret): Failure {
   const ready = resource.status.conditions?.find(({ type }) => type === 'Ready');
   const start = `The secret is stored, but HSMSecret ${keyOf(resource.metadata)} is not in sync yet`;
   if (ready?.reason === 'AccessDenied') {
-    const grant = `kubectl hsm grant ${storedPathOf(resource)} --to ${resource.metadata.namespace}`;
+    const device = resource.spec.device ? ` --device ${resource.spec.device}` : '';
+    const grant = `kubectl hsm grant ${storedPathOf(resource)} --to ${resource.metadata.namespace}${device}`;
     return new Failure('denied', `${start}: ${ready.message}\nIt syncs by itself after:\n  ${grant}`);
   }
   const cause = ready && ready.status !== 'True' ? `: ${ready.message}` : '. Run kubectl hsm doctor.';
