@@ -10,6 +10,8 @@ import { isPodReady } from '../connection/find-operator.ts';
 import { type Finding, findingsOf } from './finding.ts';
 
 const KINDS = [hsmSecrets, clusterHsmSecrets, hsmPushSecrets, hsmDevices, hsmPools];
+/** Trouble that leaves a device Ready, and that no token's state shows. */
+const WARNING_CONDITIONS = new Set(['PinOutOfStep', 'FieldsIgnored']);
 
 export function checkCrds(served: readonly string[]): Finding[] {
   const { ok, fault } = findingsOf('CRDs');
@@ -45,7 +47,7 @@ function checkPods(check: string, pods: readonly Pod[], fixForNone: string): Fin
 }
 
 export function checkDevices(devices: readonly HSMDevice[]): Finding[] {
-  const { ok, fault } = findingsOf('Device');
+  const { ok, warning, fault } = findingsOf('Device');
   if (devices.length === 0) {
     return [
       fault(
@@ -54,12 +56,14 @@ export function checkDevices(devices: readonly HSMDevice[]): Finding[] {
       ),
     ];
   }
-  return devices.map(({ metadata, status }) => {
-    const ready = status?.conditions?.find(({ type }) => type === 'Ready');
-    if (ready?.status === 'True') return ok(`${keyOf(metadata)} is Ready`);
-    return fault(
-      `${keyOf(metadata)} is not Ready${ready ? ` (${ready.reason})` : ''}`,
-      ready?.message ?? 'No operator has looked at it. Check that the operator is running.',
-    );
+  return devices.flatMap(({ metadata, status }) => {
+    const conditions = status?.conditions ?? [];
+    const warnings = conditions
+      .filter((each) => WARNING_CONDITIONS.has(each.type) && each.status === 'True')
+      .map(({ type, reason, message }) => warning(`${keyOf(metadata)} has ${type} (${reason})`, message));
+    const ready = conditions.find(({ type }) => type === 'Ready');
+    if (ready?.status === 'True') return [ok(`${keyOf(metadata)} is Ready`), ...warnings];
+    const fix = ready?.message ?? 'No operator has looked at it. Check that the operator is running.';
+    return [fault(`${keyOf(metadata)} is not Ready${ready ? ` (${ready.reason})` : ''}`, fix), ...warnings];
   });
 }
