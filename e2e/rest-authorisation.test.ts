@@ -273,6 +273,17 @@ describe('separate rights', () => {
     await expect(api.exportSecrets().next()).rejects.toMatchObject(forbidden);
   });
 
+  test("seeing tokens does not show the paths in a token's warnings", async () => {
+    const { api } = await createUser(sandbox, { role: { tokens: ['list'] } });
+    const [{ serial }] = (await api.devices()).devices[0].tokens;
+    await sandbox.nodes[0].token.writePlain({ 'team-b/db': { data: { stray: 'x' } } });
+    await root.api.actOnToken(serial, 'reindex');
+    const shownTo = async (client) => JSON.stringify([await client.devices(), await client.overview()]);
+    await eventually(async () => expect(await shownTo(root.api)).toContain('team-b/db'));
+    expect(await shownTo(api)).toContain('There are warnings');
+    expect(await shownTo(api)).not.toContain('team-b/db');
+  });
+
   test('the tunnel role opens pods only in the operator namespace', async () => {
     const as = ['--namespace', sandbox.namespace];
     await sandbox.kubectl([

@@ -16,14 +16,21 @@ const STATES: Partial<Record<TokenState, TokenOverview['state']>> = {
   [TokenState.BLANK]: 'Blank',
 };
 
+type Screen = (messages: readonly string[], noun: string) => string[];
+
 export function showDevice(vault: Vault, device: Device, listable: Scope): DeviceOverview {
   const report = vault.mirrorReport(device.key);
   const { policy, primary, differences, errors, lastSyncTime } = report;
+  // The tokens' own messages name paths.
+  const screen: Screen = (messages, noun) =>
+    listable.patterns.includes('*') || messages.length === 0
+      ? [...messages]
+      : [`There are ${noun}, shown only to those who may list every path.`];
   return {
     device: device.key,
     problem: device.problem,
     secrets: heldPaths(vault, device).length,
-    tokens: device.tokens.map((token) => showToken(token, report)),
+    tokens: device.tokens.map((token) => showToken(token, report, screen)),
     mirror: {
       policy,
       primary,
@@ -31,7 +38,7 @@ export function showDevice(vault: Vault, device: Device, listable: Scope): Devic
       differences: differences
         .filter(({ path }) => listable.covers(path))
         .map(({ path, copies }) => ({ path, copies: copies.map(showCopy) })),
-      errors: [...errors],
+      errors: screen(errors, 'mirroring errors'),
       lastSyncTime,
     },
   };
@@ -54,7 +61,7 @@ export function gapsIn(device: Device): string[] {
     });
 }
 
-function showToken(token: Token, report: MirrorReport): TokenOverview {
+function showToken(token: Token, report: MirrorReport, screen: Screen): TokenOverview {
   const { serial, node, trust, available, status, index } = token;
   const store = status?.store;
   return {
@@ -73,7 +80,10 @@ function showToken(token: Token, report: MirrorReport): TokenOverview {
     secrets: index?.values().reduce((sum, { deleted }) => sum + Number(!deleted), 0),
     room: store?.room,
     readOnlyReason: store?.readOnlyReason || undefined,
-    damage: store?.damage.map(({ label, message }) => `${label}: ${message}`) ?? [],
-    warnings: store?.warnings ?? [],
+    damage: screen(
+      store?.damage.map(({ label, message }) => `${label}: ${message}`) ?? [],
+      'damaged objects',
+    ),
+    warnings: screen(store?.warnings ?? [], 'warnings'),
   };
 }
