@@ -9,6 +9,9 @@ import { pluginOn } from '@hsm/testkit/sandbox/plugin';
 import { startSandbox } from '@hsm/testkit/sandbox/sandbox';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 
+/** Only another tool can make such a path. */
+const BY_HAND = 'My Café/wi-fi';
+
 let sandbox;
 let hsm;
 let identity;
@@ -16,7 +19,11 @@ let recipient;
 
 beforeAll(async () => {
   sandbox = await startSandbox({
-    prepare: (token) => token.writePlain({ 'default/plain': { data: { user: 'admin123' } } }),
+    prepare: (token) =>
+      token.writePlain({
+        'default/plain': { data: { user: 'admin123' } },
+        [BY_HAND]: { data: { 'pass word': 'x' } },
+      }),
   });
   hsm = pluginOn(sandbox);
   identity = join(sandbox.dir, await hsm.file((await runCommand('age-keygen', [])).stdout));
@@ -59,6 +66,8 @@ test('a backup restored to a new token in a new cluster brings every Secret back
   await plugin.run(restore);
   expect(await syncedSecrets(rebuilt)).toEqual(before);
   expect(await plugin.json(restore)).toMatchObject({ written: 0 });
+  await plugin.run(['update', BY_HAND, '--from-literal=name=home']);
+  expect((await plugin.json(['get', BY_HAND])).data).toEqual({ 'pass word': 'x', name: 'home' });
 });
 
 test('the stock age tool opens a backup, and only its owner can read the file', async () => {
@@ -88,7 +97,7 @@ test('restore overwrites only when asked, and never deletes', async () => {
 
 test('a secret that cannot be stored is named, and holds up no other, however large', async () => {
   const large = randomBytes(1024 * 1024).toString('base64');
-  const entries = ['a', 'b', 'not a path', 'c', 'd', 'e', 'f'].map((name) => ({
+  const entries = ['a', 'b', 'long'.repeat(200), 'c', 'd', 'e', 'f'].map((name) => ({
     path: `mixed/${name}`,
     data: { large },
   }));
@@ -98,7 +107,7 @@ test('a secret that cannot be stored is named, and holds up no other, however la
   await using rebuilt = await startSandbox();
   const plugin = pluginOn(rebuilt);
   const { code, stderr } = await plugin.attempt(`restore ${pathOf('mixed.age')} -i ${identity}`);
-  expect({ code, stderr }).toEqual({ code: 1, stderr: expect.stringContaining('mixed/not a path: ') });
+  expect({ code, stderr }).toEqual({ code: 1, stderr: expect.stringContaining('longlong: a path has') });
   expect(await plugin.json(`backup again.age -r ${recipient}`)).toMatchObject({ secrets: 6 });
 });
 

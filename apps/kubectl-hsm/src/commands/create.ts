@@ -74,7 +74,7 @@ function seconds(text: string): number {
 }
 
 async function write(path: string, options: WriteOptions): Promise<void> {
-  checkPath(path);
+  if (!options.mustExist) checkPath(path);
   if (options.replace && options.mustExist) throw new Failure('usage', 'Use create --replace.');
   if (options.type !== undefined && options.sync === undefined)
     throw new Failure('usage', '--type needs --sync.');

@@ -9,21 +9,24 @@ type PutRequest = Extract<BatchChange, { action: 'replace' | 'merge' }>;
 
 const invalid = (message: string) => new ApiError('invalid_secret', message);
 
-/** Turns a request into a change to the vault, or throws what is wrong with it. */
-export function toChange(request: BatchChange, stored: SecretMetadata): Change {
+/**
+ * Turns a request into a change to the vault, or throws what is wrong with it. `stored` is unset for a new path.
+ * Other tools store names that we would not, so those of a `restore`, and a path in use, are taken as they are.
+ */
+export function toChange(request: BatchChange, stored: SecretMetadata | undefined, restore: boolean): Change {
   const { path, ifVersion } = request;
   const expect = ifVersion === undefined ? undefined : { version: ifVersion };
   if (request.action === 'delete' || request.action === 'rollback') {
     return { path, expect, action: { kind: request.action } };
   }
 
-  const problem = pathProblem(path);
+  const problem = restore || stored ? undefined : pathProblem(path);
   if (problem) throw invalid(`The path is not allowed: ${problem}.`);
   const merge = request.action === 'merge';
   if (request.ifAbsent && (expect || (merge && request.ifExists))) {
     throw invalid(`${path}: ifAbsent cannot be combined with another condition.`);
   }
-  const data = valuesOf(request);
+  const data = valuesOf(request, restore);
   const removeKeys = merge ? (request.removeKeys ?? []) : [];
   if (removeKeys.some((key) => data.has(key))) throw invalid(`${path}: a key is both set and removed.`);
   if (data.size + removeKeys.length === 0 && !(merge && request.metadata)) {
@@ -33,11 +36,11 @@ export function toChange(request: BatchChange, stored: SecretMetadata): Change {
   return {
     path,
     expect: request.ifAbsent ? 'absent' : expect,
-    action: { kind: 'put', data, merge, removeKeys, metadata },
+    action: { kind: 'put', data, merge, removeKeys, metadata, restore },
   };
 }
 
-function valuesOf({ path, data = {}, binaryData = {} }: PutRequest): Map<string, Buffer> {
+function valuesOf({ path, data = {}, binaryData = {} }: PutRequest, restore: boolean): Map<string, Buffer> {
   const values = new Map<string, Buffer>();
   let bytes = 0;
   for (const [entries, encoding] of [
@@ -45,7 +48,7 @@ function valuesOf({ path, data = {}, binaryData = {} }: PutRequest): Map<string,
     [binaryData, 'base64'],
   ] as const) {
     for (const [key, text] of Object.entries(entries)) {
-      const problem = keyProblem(key);
+      const problem = restore ? undefined : keyProblem(key);
       if (problem) throw invalid(`${path}: ${problem}.`);
       if (values.has(key)) throw invalid(`${path}: the key ${key} is in both data and binaryData.`);
       const value = Buffer.from(text, encoding);

@@ -49,11 +49,16 @@ export async function writeOne(call: Call, request: BatchChange): Promise<Writte
 }
 
 /** Throws, with nothing written, if any request is malformed or forbidden. After that, each stands alone. */
-export async function writeAll(call: Call, requests: readonly BatchChange[], may: Check): Promise<Outcome[]> {
+export async function writeAll(
+  call: Call,
+  requests: readonly BatchChange[],
+  may: Check,
+  restore = false,
+): Promise<Outcome[]> {
   const outcomes = new Map<string, Outcome | undefined>();
   const plans: Plan[] = [];
   for (const request of requests) {
-    const step = await plan(call, request, may).catch((error: unknown) => {
+    const step = await plan(call, request, may, restore).catch((error: unknown) => {
       if (error instanceof ApiError) call.audit({ path: request.path, outcome: error.code });
       throw error;
     });
@@ -92,7 +97,12 @@ export function toOutcome(call: Call, device: string, path: string, result: Writ
   return { path, device, keys: keys.length, version, changed, tokens: [...tokens], missed: [...missed] };
 }
 
-async function plan(call: Call, request: BatchChange, may: Check): Promise<Plan | ApiError> {
+async function plan(
+  call: Call,
+  request: BatchChange,
+  may: Check,
+  restore: boolean,
+): Promise<Plan | ApiError> {
   const { path } = request;
   const [first, second] = rightsFor(request);
   const permitted = await filterAsync(
@@ -101,7 +111,8 @@ async function plan(call: Call, request: BatchChange, may: Check): Promise<Plan 
   );
   const device = deviceToWrite(call, await requireSome(call, permitted, first, path), path);
   const lookup = call.vault.locate(device.key, path);
-  const change = toChange(request, lookup.kind === 'found' ? showMetadata(lookup.secret.metadata) : {});
+  const stored = lookup.kind === 'found' ? showMetadata(lookup.secret.metadata) : undefined;
+  const change = toChange(request, stored, restore);
 
   if (isMissing(lookup) && request.action === 'merge' && request.ifExists) {
     call.audit({ device: device.key, path, outcome: 'secret_not_found' });

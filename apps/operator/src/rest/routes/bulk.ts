@@ -47,7 +47,7 @@ export const bulkRoutes = [
         if (action !== 'replace') throw new ApiError('invalid_request', 'A restore only replaces.');
         if (!scopes.some((scope) => scope.covers(path))) throw call.permissions.forbidden('restore', path);
       }
-      return writeBatch(call, changes, checkByScope(call, 'restore'));
+      return writeBatch(call, changes, checkByScope(call, 'restore'), true);
     },
   }),
 
@@ -74,8 +74,13 @@ export const bulkRoutes = [
   }),
 ];
 
-async function writeBatch(call: Call, changes: readonly BatchChange[], may: Check): Promise<BatchResult> {
-  const results = (await writeAll(call, changes, may)).map((outcome, index) => {
+async function writeBatch(
+  call: Call,
+  changes: readonly BatchChange[],
+  may: Check,
+  restore = false,
+): Promise<BatchResult> {
+  const results = (await writeAll(call, changes, may, restore)).map((outcome, index) => {
     if (!(outcome instanceof ApiError)) return { success: true as const, ...outcome };
     const { code, message } = outcome;
     return { success: false as const, path: changes[index]?.path ?? '', error: { code, message } };
