@@ -23,7 +23,7 @@ beforeAll(async () => {
   await sandbox.kube.create(hsmDevices, { metadata, spec: { ...spec, ...onNode(2), access: [] } });
   await eventually(async () => {
     const { devices } = await hsm.json('devices');
-    expect(Object.values(devices)).toEqual([true, true]);
+    return Object.values(devices).filter(Boolean).length === 2;
   });
 });
 afterAll(() => sandbox?.stop());

@@ -124,6 +124,9 @@ async function preview(
   if (!stored && options.mustExist) {
     throw new Failure('notFound', `There is no secret at ${path}. Store it with kubectl hsm create.`);
   }
+  if (options.ifVersion !== undefined && options.ifVersion !== stored?.version) {
+    throw new Failure('conflict', `${path} does not have that version. kubectl hsm history shows its own.`);
+  }
   const before = stored?.data ?? new Map<string, Uint8Array>();
   const diff = diffKeys(before, options.replace ? values : new Map([...before, ...values]));
   const text = hasChanges(diff) ? markedKeys(diff).map(printableLine).join('\n') : 'No value differs.';
