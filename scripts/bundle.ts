@@ -1,4 +1,6 @@
-// Bundles an app's entry points into its dist/ folder. usage: bundle.ts NAME=SOURCE...
+// Bundles an app's entry points into its dist/ folder. usage: bundle.ts [--service] NAME=SOURCE...
+import { chmodSync } from 'node:fs';
+import { parseArgs } from 'node:util';
 import { build, type Plugin } from 'esbuild';
 
 /** Modules whose loading would take a fifth of a short command's time, and what stands in for each. */
@@ -22,11 +24,19 @@ const standIns: Plugin = {
   },
 };
 
+const { values, positionals } = parseArgs({
+  options: { service: { type: 'boolean' } },
+  allowPositionals: true,
+});
+const entryPoints = positionals.map((argument) => {
+  const [out = '', source = ''] = argument.split('=');
+  return { out, in: source };
+});
+// Left to itself, V8 grows its young generation by some 60 MiB in a burst of work, and keeps it for minutes.
+const interpreter = values.service ? '-S node --max-semi-space-size=4' : 'node';
+
 await build({
-  entryPoints: process.argv.slice(2).map((argument) => {
-    const [out = '', source = ''] = argument.split('=');
-    return { out, in: source };
-  }),
+  entryPoints,
   outdir: 'dist',
   bundle: true,
   platform: 'node',
@@ -39,10 +49,11 @@ await build({
   plugins: [standIns],
   banner: {
     js: [
-      '#!/usr/bin/env node',
+      `#!/usr/bin/env ${interpreter}`,
       "import { createRequire as createBundleRequire } from 'node:module';",
       'const require = createBundleRequire(import.meta.url);',
     ].join('\n'),
   },
   logLevel: 'warning',
 });
+for (const { out } of entryPoints) chmodSync(`dist/${out}.js`, 0o755);

@@ -17,8 +17,7 @@ WORKDIR /src
 COPY --from=manifests /src .
 RUN npm ci --ignore-scripts --no-audit --no-fund && npm cache clean --force
 COPY . .
-RUN TURBO_TELEMETRY_DISABLED=1 npx turbo run build --filter=@hsm/operator --filter=@hsm/agent \
- && chmod +x apps/agent/dist/hsm-token.js
+RUN TURBO_TELEMETRY_DISABLED=1 npx turbo run build --filter=@hsm/operator --filter=@hsm/agent
 
 # The PKCS#11 binding is the one native part.
 FROM $BASE_IMAGE AS binding
@@ -41,7 +40,7 @@ COPY deploy/crds /app/crds
 COPY deploy/images/apply-crds.ts /app/
 COPY --from=bundles /src/apps/operator/dist /app
 USER 65532:65532
-ENTRYPOINT ["node", "/app/hsm-operator.js"]
+ENTRYPOINT ["/app/hsm-operator.js"]
 
 FROM runtime AS agent
 # libccid drives only the readers on its list, and learned the Pico's own USB id in 1.8.0.
@@ -59,4 +58,4 @@ COPY deploy/images/supervise-pcscd /usr/local/bin/
 COPY --from=binding /out /app/node_modules/pkcs11js
 COPY --from=bundles /src/apps/agent/dist /app
 USER 65532:65532
-ENTRYPOINT ["node", "/app/hsm-agent.js"]
+ENTRYPOINT ["/app/hsm-agent.js"]

@@ -71,8 +71,7 @@ export class Kubelet {
       },
     });
     const managed = new ManagedProcess({
-      command: process.execPath,
-      args: [spec.program],
+      command: spec.program,
       env: { NODE_OPTIONS: '', HSM_BIND_ADDRESS: LOOPBACK, ...spec.env },
       logFile: join(this.#plane.dir, 'logs', `${spec.logName}.log`),
       probe: async () => (await fetch(spec.probeUrl, { method: 'HEAD' })).ok,
