@@ -108,6 +108,10 @@ function fieldsOf(bytes) {
   return fields;
 }
 
+test('a count of paths is field 4 of a page', () => {
+  expect(decodePage(Buffer.from('080120e807', 'hex'))).toMatchObject({ clock: 1, leastPaths: 1000 });
+});
+
 test("the specification's example holds", () => {
   const key = new PageKey(Buffer.from(times(32, (byte) => byte)));
   expect(key).toMatchObject({ fingerprint: '093dbda86cf69bb4f3ab7864f053e759', writer: 155041192 });
