@@ -72,7 +72,7 @@ export function createVault({ fleet, log, pki, delivered }: VaultOptions): Vault
     const { data, metadata } = previous.secret;
     return {
       ...pinned,
-      action: { kind: 'put', data: new Map(data), metadata, merge: false, removeKeys: [] },
+      action: { kind: 'put', data: new Map(data), metadata, merge: false, removeKeys: [], restore: true },
     };
   }
 
@@ -126,7 +126,7 @@ export function createVault({ fleet, log, pki, delivered }: VaultOptions): Vault
         device,
         prepared.map((change) => ({
           path: change.path,
-          plan: (now, insist) => planWrite(now, change, insist),
+          plan: (now, insist) => planWrite(now, change, insist || change.insist === true),
         })),
       );
     },
