@@ -12,7 +12,7 @@ import { modelCard } from '@hsm/testkit/tokens/card-model';
 import { createToken, TOKEN_PIN } from '@hsm/testkit/tokens/soft-token';
 import { program } from 'commander';
 import { percentile } from './bench/benchmark.ts';
-import { family, openFiles, residentMiB, total } from './bench/process-usage.ts';
+import { family, familyMiB, openFiles, total } from './bench/process-usage.ts';
 import { createResources, restClient, samplePath, storeSamples, timeUntilReady } from './bench/workload.ts';
 
 const COUNT = 200;
@@ -42,6 +42,8 @@ const planted: string[] = [];
 /** For each secret: its last acknowledged value, and later ones whose fate the writer was not told. */
 const possible = new Map<number, string[]>();
 const samples = new Map<string, number[]>();
+
+const measures = { MiB: familyMiB, 'open files': (pid?: number) => total(family(pid), openFiles) };
 
 async function repeat(pauseMs: number, step: (turn: number) => unknown): Promise<void> {
   for (let turn = 0; Date.now() < end; turn++) {
@@ -90,9 +92,9 @@ async function sample(): Promise<void> {
     ...sandbox.nodes.map(({ name, agent }) => [`agent on ${name}`, agent] as const),
   ];
   for (const [name, program] of programs) {
-    for (const [unit, measure] of Object.entries({ MiB: residentMiB, 'open files': openFiles })) {
+    for (const [unit, measure] of Object.entries(measures)) {
       const key = `${name}, ${unit}`;
-      samples.set(key, [...(samples.get(key) ?? []), total(family(program?.pid), measure)]);
+      samples.set(key, [...(samples.get(key) ?? []), measure(program?.pid)]);
     }
   }
 }
@@ -129,7 +131,14 @@ const published = {
   logs: await sandbox.logs(),
   'the audit log': await readFile(sandbox.audit.path, 'utf8'),
   events: JSON.stringify(await sandbox.kube.list(events)),
-  status: (await sandbox.kubectl(['get', 'hsm,configmaps', '--all-namespaces', '--output=json'])).stdout,
+  status: (
+    await sandbox.kubectl([
+      'get',
+      'hsmsecrets,hsmdevices,hsmpools,configmaps',
+      '--all-namespaces',
+      '--output=json',
+    ])
+  ).stdout,
   'Secret metadata': JSON.stringify(await sandbox.kube.list(secrets, { metadataOnly: true })),
   metrics: (
     await Promise.all(
