@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { readFile, rm, writeFile } from 'node:fs/promises';
+import { readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { PinOutcome, TokenState } from '@hsm/protocol/agent';
 import { digestData } from '@hsm/protocol/digest';
@@ -96,8 +96,8 @@ describe('with a SoftHSM token', () => {
 
   test('the agent and hsm-token keep each other off the token', async () => {
     await expect(openCard(agent.token)).rejects.toThrow(TokenBusyError);
-    await agent.configure();
-    const card = await eventually(() => openCard(agent.token));
+    await agent.release();
+    const card = await openCard(agent.token);
     const report = await agent.configure({ libraryPath: agent.token.module });
     expect(report.tokens).toMatchObject([
       { state: TokenState.FAULTY, message: expect.stringContaining('held by') },
@@ -105,6 +105,26 @@ describe('with a SoftHSM token', () => {
     await card.close();
     await agent.reaches(TokenState.NEEDS_LOGIN);
     await agent.login(serial);
+  });
+
+  test('hsm-token gives way to an agent whose lock folder it cannot see, whichever starts first', async () => {
+    // As with a pod, the same path then leads each to a lock of its own.
+    const lock = join(agent.token.env.HSM_LOCK_DIR, `hsm-token-${serial}.lock`);
+    const hideLock = () => rename(lock, join(agent.folder, 'hidden'));
+    await hideLock();
+    await expect(openCard(agent.token)).rejects.toThrow(TokenBusyError);
+
+    await agent.release();
+    const card = await openCard(agent.token);
+    try {
+      const [handle] = await card.findData();
+      await hideLock();
+      await agent.open(agent.token);
+      await eventually(() => expect(card.probe()).rejects.toThrow(TokenBusyError));
+      await expect(card.destroy(handle!)).rejects.toThrow(TokenBusyError);
+    } finally {
+      await card.close();
+    }
   });
 
   test('a token that passes to another device is logged out', async () => {
@@ -122,9 +142,9 @@ describe('with a SoftHSM token', () => {
   });
 
   test('a core dump of any of its processes would hold no memory', async () => {
-    const { pid } = agent.process;
-    const children = (await readFile(`/proc/${pid}/task/${pid}/children`, 'utf8')).trim().split(' ');
-    for (const each of [pid, ...children]) {
+    const children = await agent.children();
+    expect(children).not.toEqual([]);
+    for (const each of [agent.process.pid, ...children]) {
       expect(await readFile(`/proc/${each}/coredump_filter`, 'utf8')).toBe('00000000\n');
     }
   });
@@ -139,7 +159,7 @@ describe('with a SoftHSM token', () => {
 });
 
 test('two tokens of one module are told apart by label, whatever their slots', async () => {
-  await agent.configure();
+  await agent.release();
   await rm(agent.token.folder, { recursive: true });
   for (const label of ['one', 'two']) await createToken(agent.token.folder, { label });
   const libraryPath = agent.token.module;

@@ -18,7 +18,7 @@ afterAll(() => agent.stop());
 
 /** Replaces the node's token with a new card that is not logged in. */
 async function newCard(options?: CardOptions): Promise<ModelCard> {
-  await agent.configure();
+  await agent.release();
   await rm(agent.token.folder, { recursive: true });
   const card = await modelCard(await createToken(agent.token.folder), options);
   await agent.configure({ libraryPath: card.module });

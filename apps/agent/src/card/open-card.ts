@@ -2,7 +2,7 @@ import { CardError } from './card.ts';
 import { Pkcs11Card, type Locate } from './pkcs11-card.ts';
 import { SupervisedDriver, type DriverOptions } from './supervised-driver.ts';
 import { tokenName, type TokenInfo } from './token-info.ts';
-import { DEFAULT_LOCK_FOLDER, lockToken } from './token-lock.ts';
+import { DEFAULT_LOCK_FOLDER, lockToken, type TokenLock } from './token-lock.ts';
 
 interface OpenCardOptions extends DriverOptions {
   /** Or a way to ask for it, used only once the token is found and free. */
@@ -11,6 +11,9 @@ interface OpenCardOptions extends DriverOptions {
   readonly token?: string;
   readonly allowFinalTry?: boolean;
 }
+
+/** An agent needs longer than this from taking its lock to reading the token. */
+const CONTAINER_CHECK_MS = 100;
 
 type OpenCard = Pkcs11Card & { close(): Promise<void> };
 
@@ -30,7 +33,11 @@ function choose(tokens: TokenInfo[], wanted: string | undefined): TokenInfo {
     (each) => !wanted || wanted === tokenName(each) || wanted === each.label,
   );
   if (token && others.length === 0) return token;
-  if (usable.length === 0) throw new Error('The module has no initialised token. Is it plugged in?');
+  if (usable.length === 0) {
+    throw new Error(
+      "The module has no initialised token. Is it plugged in, and is no agent's pod on this machine holding its reader?",
+    );
+  }
   const names = usable.map((each) => `${tokenName(each)} (${each.label})`).join(', ');
   throw new Error(`${token ? 'Several tokens match' : 'No token matches'}. Choose one of: ${names}`);
 }
@@ -47,19 +54,29 @@ export async function listTokens(options: DriverOptions): Promise<TokenInfo[]> {
 
 /** Locks a token and logs in, with one try at most. */
 export async function openCard(options: OpenCardOptions): Promise<OpenCard> {
-  const driver = new SupervisedDriver(options);
-  let unlock: (() => Promise<void>) | undefined;
+  let lock: TokenLock | undefined;
+  let checkedAt = -Infinity;
+  const driver = new SupervisedDriver({
+    ...options,
+    // An agent in a pod cannot see this process, so this one gives way, even to an agent that starts later.
+    beforeCall() {
+      if (!lock || performance.now() - checkedAt < CONTAINER_CHECK_MS) return;
+      lock.checkContainers();
+      checkedAt = performance.now();
+    },
+  });
   const close = async () => {
     await driver.close();
-    await unlock?.();
+    await lock?.[Symbol.asyncDispose]();
   };
   try {
     const token = choose(await driver.call('listTokens'), options.token);
     const name = tokenName(token);
-    unlock = await lockToken(
+    lock = await lockToken(
       options.env?.HSM_LOCK_DIR ?? process.env.HSM_LOCK_DIR ?? DEFAULT_LOCK_FOLDER,
       name,
     );
+    lock.checkContainers();
     const card = new Pkcs11Card(
       driver,
       locator(driver, (each) => tokenName(each) === name),

@@ -23,6 +23,8 @@ export interface DriverOptions {
   readonly env?: Readonly<Record<string, string>>;
   /** How long one call may take before its process is killed. */
   readonly deadlineMs?: number;
+  /** May throw, to keep a call from being made. */
+  readonly beforeCall?: () => void;
   /** Told of each finished call, with its error code if it failed. */
   readonly onCall?: (method: string, seconds: number, code?: string) => void;
 }
@@ -43,6 +45,7 @@ export class SupervisedDriver {
   ): Promise<ReturnType<Driver[Method]>> {
     return this.#queue.run(async () => {
       const child = this.#child?.connected ? this.#child : await this.#start();
+      this.options.beforeCall?.();
       return (await this.#send(child, method, parameters)) as ReturnType<Driver[Method]>;
     });
   }

@@ -72,7 +72,7 @@ test('the real OpenSC is the default, and each of its processes ignores the othe
   await plugUsb(agent.sysfs, '1-5', { serial: pico.serial });
   const { tokens } = await agent.configure({});
   expect(tokens.map(({ state }) => state)).toEqual([TokenState.FAULTY, TokenState.FAULTY]);
-  const files = await Array.fromAsync(glob(join(agent.folder, '*/opensc.conf')));
+  const files = await Array.fromAsync(glob(join(agent.folder, 'opensc-*.conf')));
   const ignored = async (file: string) => (await readFile(file, 'utf8')).match(/[AB]{4}\d+/g)?.join();
   expect(new Set(await Promise.all(files.map(ignored)))).toEqual(new Set([pico.serial, otherPico.serial]));
 });

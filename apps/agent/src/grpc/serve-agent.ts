@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { isIPv6 } from 'node:net';
 import { join } from 'node:path';
 import { experimental, ServerInterceptingCall, type ServerInterceptor } from '@grpc/grpc-js';
@@ -55,7 +56,8 @@ export async function serveAgent(config: Config, tokens: TokenSet, log: Log): Pr
     'grpc.enable_channelz': 0,
   }).use(errorBoundary(log));
   server.add(AgentServiceDefinition, agentService(tokens));
-  const host = config.bindAddress ?? '::';
+  // A kernel without IPv6 refuses `::`.
+  const host = config.bindAddress ?? (existsSync('/proc/net/if_inet6') ? '::' : '0.0.0.0');
   const address = `${isIPv6(host) ? `[${host}]` : host}:${config.grpcPort}`;
   const listen = () =>
     server.listen(

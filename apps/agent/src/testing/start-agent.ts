@@ -1,4 +1,4 @@
-import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { mkdir, mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import {
@@ -138,6 +138,15 @@ export async function startAgent(env: NodeJS.ProcessEnv = {}) {
         devices: devices.map((device) => ({ name: 'system/device', rescanSeconds: 2, ...device })),
       });
       return eventually(() => reports.find((report) => report.revision === revision) ?? false);
+    },
+
+    children: async () =>
+      (await readFile(`/proc/${process.pid}/task/${process.pid}/children`, 'utf8')).match(/\d+/g) ?? [],
+
+    /** Selects nothing, and waits until the agent has let go of every token. */
+    async release() {
+      await this.configure();
+      await eventually(async () => (await this.children()).length === 0);
     },
 
     /** Waits until a token, or the one with this serial, is in the state. */

@@ -1,6 +1,7 @@
-import { join } from 'node:path';
-import { mkdtempDisposableSync } from 'node:fs';
+import { randomUUID } from 'node:crypto';
+import { rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { locator } from '../card/open-card.ts';
 import { isOpenSc } from '../card/opensc.ts';
 import { Pkcs11Card, type Locate } from '../card/pkcs11-card.ts';
@@ -25,9 +26,9 @@ export class TokenConnection {
   #card: Pkcs11Card | undefined;
 
   constructor({ serial, library, usb }: Sighting, bus: UsbBus, { deadlineMs, lockFolder }: Config) {
-    const folder =
-      usb && isOpenSc(library) && this.#resources.use(mkdtempDisposableSync(join(tmpdir(), 'hsm-agent-')));
-    const openScConf = folder ? join(folder.path, 'opensc.conf') : undefined;
+    const openScConf = usb && isOpenSc(library) ? join(tmpdir(), `opensc-${randomUUID()}.conf`) : undefined;
+    // It may never have been written, and a file left behind does no harm.
+    if (openScConf) this.#resources.defer(() => rm(openScConf).catch(() => {}));
     this.#serial = serial;
     this.#lockFolder = lockFolder;
     this.#driver = new SupervisedDriver({
@@ -67,7 +68,7 @@ export class TokenConnection {
 
   async #lock(name: string, mode: 'exclusive' | 'shared'): Promise<void> {
     if (this.#locked.has(name)) return;
-    this.#resources.defer(await lockToken(this.#lockFolder, name, mode));
+    this.#resources.use(await lockToken(this.#lockFolder, name, mode));
     this.#locked.add(name);
   }
 }

@@ -3,6 +3,7 @@ import { isAbsolute } from 'node:path';
 import type { ConfigureRequest, DeviceFault, DeviceSettings } from '@hsm/protocol/agent';
 import type { Log } from '@hsm/runtime/log';
 import { pause } from '@hsm/runtime/pause';
+import { SerialQueue } from '../card/serial-queue.ts';
 import { SupervisedDriver } from '../card/supervised-driver.ts';
 import { tokenName } from '../card/token-info.ts';
 import type { Config } from '../config.ts';
@@ -38,6 +39,8 @@ export class TokenSet {
   readonly #tracked = new Map<string, Tracked>();
   /** Workers and scanners that are letting go of their tokens, by serial or library. */
   readonly #closing = new Map<string, Promise<void>>();
+  /** Keeps settings, and looks at the bus, from overtaking one another. */
+  readonly #updates = new SerialQueue();
   #settings: ConfigureRequest = { devices: [], revision: '' };
   #usbDevices: UsbDevice[] = [];
   #revision = '';
@@ -49,10 +52,8 @@ export class TokenSet {
     this.#bus = new UsbBus(config.sysfsRoot);
   }
 
-  async configure(settings: ConfigureRequest): Promise<void> {
-    if (settings.devices.some(usesUsb)) this.#usbDevices = await this.#bus.list();
-    this.#settings = settings;
-    this.#reconcile();
+  configure(settings: ConfigureRequest): Promise<void> {
+    return this.#updates.run(() => this.#update(settings));
   }
 
   /** Throws unless a device selects this token. */
@@ -65,12 +66,17 @@ export class TokenSet {
   /** Follows the USB bus until the signal aborts, then lets go of every token. */
   async run(): Promise<void> {
     while (!this.#signal.aborted) {
-      if (this.#settings.devices.some(usesUsb)) this.#usbDevices = await this.#bus.list();
-      this.#reconcile();
+      await this.#updates.run(() => this.#update(this.#settings));
       await pause(POLL_INTERVAL_MS, this.#signal);
     }
     this.#reconcile();
     await Promise.all(this.#closing.values());
+  }
+
+  async #update(settings: ConfigureRequest): Promise<void> {
+    if (settings.devices.some(usesUsb)) this.#usbDevices = await this.#bus.list();
+    this.#settings = settings;
+    this.#reconcile();
   }
 
   #reconcile(): void {
