@@ -78,10 +78,23 @@ test('a mirror that hangs delays neither the other mirror nor the Secret', async
   card(2).hang('C_CreateObject');
   const writing = replace('hung', 'new');
   await hsm.expectDelivered('hung', { a: 'new' });
-  await hsm.expectStates('hung', 'current behind current');
+  expect((await writing).tokens).toEqual([hsm.serial(1), hsm.serial(3)]);
 
   card(2).resume();
-  expect((await writing).tokens).toContain(hsm.serial(3));
+  await hsm.expectStates('hung', 'current current current');
+  await agreement();
+});
+
+test('when the first card hangs inside a write, the next takes over before that write ends', async () => {
+  card(1).resetCounts();
+  card(1).hang('C_CreateObject');
+  const stalled = replace('stalled', 'late');
+  await eventually(() => card(1).counts().C_CreateObject > 0);
+  expect((await replace('meanwhile', 'new')).tokens).toEqual([hsm.serial(2), hsm.serial(3)]);
+
+  card(1).resume();
+  await stalled;
+  for (const path of ['stalled', 'meanwhile']) await hsm.expectStates(path, 'current current current');
   await agreement();
 });
 

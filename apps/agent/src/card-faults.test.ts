@@ -109,7 +109,11 @@ describe('a card that misbehaves', () => {
     await agent.reaches(TokenState.NEEDS_LOGIN, neighbour.serial);
     await agent.login(neighbour.serial);
     card.hang();
-    expect((await agent.reaches(TokenState.FAULTY, card.serial)).message).toContain('MODULE_HUNG');
+    await eventually(() =>
+      agent.reports.some(({ tokens }) =>
+        tokens.some(({ serial, message }) => serial === card.serial && message.includes('MODULE_HUNG')),
+      ),
+    );
     await eventually(() => card.counts().C_OpenSession > 0);
 
     expect((await agent.http('/healthz')).ok).toBe(true);
@@ -123,6 +127,28 @@ describe('a card that misbehaves', () => {
     expect(await valueOn(card)).toBe('old');
   });
 
+  test('a write that stalls is reported and frees those behind it, yet is left to finish', async () => {
+    const card = await readyCard();
+    const { serial } = card;
+    const write = (value: string) => agent.client.write({ serial, mutations: [put('db', value)] });
+    card.hang('C_CreateObject');
+    const stalled = write('new');
+    await eventually(() => card.counts().C_CreateObject > 0);
+    expect(await failureOf(write('queued'))).toBe('notReady');
+    expect((await agent.reaches(TokenState.FAULTY)).message).toContain('longer than usual');
+    expect(await failureOf(write('later'))).toBe('notReady');
+
+    card.resume();
+    const { results, sequence } = await stalled;
+    await agent.reported(sequence);
+    expect(agent.tokens()).toMatchObject([{ state: TokenState.READY }]);
+    expect(results[0]!.outcome!.value).toMatchObject({
+      entry: { version: agent.indexes.get(serial)!.get('db')!.version },
+    });
+    await agent.client.reindex({ serial });
+    expect(await valueOn(card)).toBe('new');
+  });
+
   test('a read does not wait for a write, and a write whose caller gave up in the queue never lands', async () => {
     const card = await readyCard();
     const { serial } = card;
@@ -130,13 +156,12 @@ describe('a card that misbehaves', () => {
     const slow = agent.client.write({ serial, mutations: [put('db', 'new')] });
     await eventually(() => card.counts().C_CreateObject > 0);
     const giveUp = new AbortController();
-    const abandoned = agent.client.write(
-      { serial, mutations: [put('db', 'abandoned')] },
-      { signal: giveUp.signal },
+    const abandoned = failureOf(
+      agent.client.write({ serial, mutations: [put('db', 'abandoned')] }, { signal: giveUp.signal }),
     );
     expect(await valueOn(card)).toBe('old');
     giveUp.abort();
-    await expect(abandoned).rejects.toThrow();
+    expect(await abandoned).toBeDefined();
     await valueOn(card);
     card.resume();
     await slow;

@@ -16,6 +16,11 @@ const DEADLINE_SHARES: Partial<Record<keyof Driver, number>> = {
   initToken: 2,
 };
 
+/** A call has stalled once it is this share of the deadline later than twice its usual time. */
+const PATIENCE_SHARE = 0.1;
+/** How much of a slow call's time each quicker one leaves in the usual time. */
+const USUAL_DECAY = 0.9;
+
 export interface DriverOptions {
   /** The path of the PKCS#11 library. */
   readonly module: string;
@@ -25,18 +30,38 @@ export interface DriverOptions {
   readonly deadlineMs?: number;
   /** May throw, to keep a call from being made. */
   readonly beforeCall?: () => void;
+  /** Told when `stalled` changes. */
+  readonly onStall?: () => void;
   /** Told of each finished call, with its error code if it failed. */
   readonly onCall?: (method: string, seconds: number, code?: string) => void;
+}
+
+/** Gives the way to cancel. If this process was the one held up, a waiting reply is read before `act` runs. */
+function whenOverdue(delayMs: number, act: () => void): () => void {
+  let immediate: NodeJS.Immediate | undefined;
+  const timer = setTimeout(() => (immediate = setImmediate(act)), delayMs);
+  return () => {
+    clearTimeout(timer);
+    clearImmediate(immediate);
+  };
 }
 
 /** Runs `Driver` calls one at a time in a child process. The call after a hang or crash starts a new one. */
 export class SupervisedDriver {
   readonly options: DriverOptions;
   readonly #queue = new SerialQueue();
+  /** A card makes a key only once, and takes seconds over it. */
+  readonly #usualMs = new Map<keyof Driver, number>([['generateKey', 5000]]);
   #child: ChildProcess | undefined;
+  #stalled = false;
 
   constructor(options: DriverOptions) {
     this.options = options;
+  }
+
+  /** From when a call is overdue until one succeeds. Killing it can damage the token, so that waits much longer. */
+  get stalled(): boolean {
+    return this.#stalled;
   }
 
   call<Method extends keyof Driver>(
@@ -83,25 +108,37 @@ export class SupervisedDriver {
     child: ChildProcess,
     method: keyof Driver,
     parameters: unknown[],
-    deadlineMs = (this.options.deadlineMs ?? DEFAULT_DEADLINE_MS) * (DEADLINE_SHARES[method] ?? 1),
+    deadlineMs = this.#deadlineMs * (DEADLINE_SHARES[method] ?? 1),
   ): Promise<unknown> {
     const started = performance.now();
     const { promise, resolve } = Promise.withResolvers<DriverReply>();
     const onCrash = () => resolve({ code: 'MODULE_CRASHED' });
-    // If this process was the one held up, the reply is waiting and is read before the immediate runs.
-    const timer = setTimeout(() => setImmediate(resolve, { code: 'MODULE_HUNG' }), deadlineMs);
+    const usualMs = this.#usualMs.get(method) ?? 0;
+    const cancels = [
+      whenOverdue(deadlineMs, () => resolve({ code: 'MODULE_HUNG' })),
+      whenOverdue(PATIENCE_SHARE * this.#deadlineMs + 2 * usualMs, () => this.#setStalled(true)),
+    ];
     child.once('message', resolve).once('disconnect', onCrash).send({ method, parameters });
     const reply = await promise;
-    clearTimeout(timer);
+    const tookMs = performance.now() - started;
+    for (const cancel of cancels) cancel();
     child.off('message', resolve).off('disconnect', onCrash);
     if ('code' in reply && reply.code === 'MODULE_HUNG') this.#kill(child);
-    this.options.onCall?.(
-      method,
-      (performance.now() - started) / 1000,
-      'code' in reply ? reply.code : undefined,
-    );
+    this.options.onCall?.(method, tookMs / 1000, 'code' in reply ? reply.code : undefined);
     if ('code' in reply) throw new CardError(method, reply.code);
+    this.#usualMs.set(method, Math.max(tookMs, USUAL_DECAY * usualMs));
+    this.#setStalled(false);
     return reply.result;
+  }
+
+  get #deadlineMs(): number {
+    return this.options.deadlineMs ?? DEFAULT_DEADLINE_MS;
+  }
+
+  #setStalled(stalled: boolean): void {
+    if (stalled === this.#stalled) return;
+    this.#stalled = stalled;
+    this.options.onStall?.();
   }
 
   #kill(child: ChildProcess): void {

@@ -16,6 +16,8 @@ import { recordCall } from './call-metrics.ts';
 
 /** What the agent holds for one token: its process, its locks and its card. */
 export class TokenConnection {
+  /** Told when `stalled` changes. */
+  onStall: (() => void) | undefined;
   readonly #serial: string;
   readonly #lockFolder: string;
   readonly #driver: SupervisedDriver;
@@ -36,10 +38,15 @@ export class TokenConnection {
       env: openScConf ? { OPENSC_CONF: openScConf } : {},
       deadlineMs,
       onCall: recordCall,
+      onStall: () => this.onStall?.(),
     });
     this.#locate = usb
       ? usbLocator(this.#driver, bus, serial, openScConf)
       : locator(this.#driver, (token) => tokenName(token) === serial);
+  }
+
+  get stalled(): boolean {
+    return this.#driver.stalled;
   }
 
   /** Unset until the token has answered. */

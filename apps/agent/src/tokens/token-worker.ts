@@ -24,6 +24,8 @@ const RETRY_MS = 1500;
 /** Each PIN check wears the card, so a token that keeps failing after its login is retried rarely. */
 const MAX_RELOGIN_MS = 60_000;
 
+const STALLED: Phase = { is: 'faulty', message: 'A call to the token is taking far longer than usual' };
+
 export type Phase =
   | { readonly is: 'starting' }
   | { readonly is: 'absent' }
@@ -40,6 +42,8 @@ export class TokenWorker {
   readonly #onChange: () => void;
   readonly #queue = new SerialQueue();
   readonly #stopping = new AbortController();
+  /** The ways to refuse the writes that wait for their turn. */
+  readonly #waiting = new Set<(refusal: Error) => void>();
   #phase: Phase = { is: 'starting' };
   #pinId: string | undefined;
   /** Outlasts faults and withheld PINs, so that an operator that was away still learns of it. */
@@ -55,11 +59,13 @@ export class TokenWorker {
     this.serial = serial;
     this.#connection = connection;
     this.#onChange = onChange;
+    connection.onStall = () => this.#onStall();
     void this.#monitor();
   }
 
+  /** A stalled token counts as faulty, so that another takes over while its call is given time to end. */
   get phase(): Phase {
-    return this.#phase;
+    return this.#phase.is === 'ready' && this.#connection.stalled ? STALLED : this.#phase;
   }
 
   get token(): TokenInfo | undefined {
@@ -110,12 +116,18 @@ export class TokenWorker {
   }
 
   withStore<Result>(signal: AbortSignal, operate: (store: Store) => Promise<Result>): Promise<Result> {
-    // Refused here too, so that the caller does not wait behind a reconnect.
-    this.ready();
-    return this.#run(signal, async () => {
-      const result = await operate(this.ready().store);
-      this.#publishStore();
-      return result;
+    // Refused here too, so that the caller does not wait behind a reconnect or a stalled call.
+    if (this.phase.is !== 'ready') throw this.#refusal();
+    return new Promise((resolve, reject) => {
+      this.#waiting.add(reject);
+      void this.#run(signal, async () => {
+        if (!this.#waiting.delete(reject)) throw this.#refusal();
+        const result = await operate(this.ready().store);
+        this.#publishStore();
+        return result;
+      })
+        .then(resolve, reject)
+        .finally(() => this.#waiting.delete(reject));
     });
   }
 
@@ -155,8 +167,16 @@ export class TokenWorker {
     });
   }
 
+  #onStall(): void {
+    if (this.phase === STALLED) {
+      for (const refuse of this.#waiting) refuse(this.#refusal());
+      this.#waiting.clear();
+    }
+    this.#onChange();
+  }
+
   #refusal(): Error {
-    const phase = this.#phase;
+    const { phase } = this;
     if (phase.is === 'absent' || this.#stopping.signal.aborted) return absentError(this.serial);
     return agentError(
       'notReady',
