@@ -111,10 +111,6 @@ export class TokenSet {
       this.#scanners.delete(library);
       this.#close(library, scanner);
     }
-    for (const { worker, library } of this.#tracked.values()) {
-      // Another token may be about to take its place.
-      if (worker.phase.is === 'absent') this.#scanners.get(library)?.scanSoon();
-    }
     for (const library of libraries.difference(this.#scanners)) {
       const driver = new SupervisedDriver({
         module: library,
