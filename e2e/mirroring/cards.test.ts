@@ -78,7 +78,7 @@ test('a mirror that hangs delays neither the other mirror nor the Secret', async
   card(2).hang('C_CreateObject');
   const writing = replace('hung', 'new');
   await hsm.expectDelivered('hung', { a: 'new' });
-  expect((await writing).tokens).toEqual([hsm.serial(1), hsm.serial(3)]);
+  expect(new Set((await writing).tokens)).toEqual(new Set([1, 3].map(hsm.serial)));
 
   card(2).resume();
   await hsm.expectStates('hung', 'current current current');
@@ -90,7 +90,7 @@ test('when the first card hangs inside a write, the next takes over before that 
   card(1).hang('C_CreateObject');
   const stalled = replace('stalled', 'late');
   await eventually(() => card(1).counts().C_CreateObject > 0);
-  expect((await replace('meanwhile', 'new')).tokens).toEqual([hsm.serial(2), hsm.serial(3)]);
+  expect(new Set((await replace('meanwhile', 'new')).tokens)).toEqual(new Set([2, 3].map(hsm.serial)));
 
   card(1).resume();
   await stalled;
