@@ -21,6 +21,8 @@ const DELIVERY_MS = 200;
 /** How long a reconnect may go unreported. */
 const PATIENCE_MS = 3000;
 const RETRY_MS = 1500;
+/** OpenSC shows a card that it failed to read as blank, until it connects again. */
+const REREAD_BLANK_MS = 5000;
 /** Each PIN check wears the card, so a token that keeps failing after its login is retried rarely. */
 const MAX_RELOGIN_MS = 60_000;
 
@@ -51,6 +53,7 @@ export class TokenWorker {
   /** Outlasts each store, since on OpenSC the program that removes a page also ends our login. */
   #roll = new PageRoll();
   #scannedAt = 0;
+  #rereadAt = performance.now() + REREAD_BLANK_MS;
   #reconnects = 0;
   #reconnectedAt = -Infinity;
   #retryAt = 0;
@@ -197,11 +200,17 @@ export class TokenWorker {
     const { card } = this.#connection;
     try {
       if (card && phase.is === 'ready') await this.#probe(card, phase.store);
-      else if (card && phase.is === 'loggedOut') await card.refresh().then(() => this.#enter(phase));
+      else if (card && phase.is === 'loggedOut') await this.#look(card).then(() => this.#enter(phase));
       else if (performance.now() >= this.#retryAt) await this.#reconnect();
     } catch (error) {
       await this.#recover(error);
     }
+  }
+
+  async #look(card: Pkcs11Card): Promise<void> {
+    if (!card.token.blank || performance.now() < this.#rereadAt) return card.refresh();
+    await card.logout();
+    this.#rereadAt = performance.now() + REREAD_BLANK_MS;
   }
 
   async #probe(card: Pkcs11Card, store: Store): Promise<void> {
