@@ -48,7 +48,8 @@ describe('create and update', () => {
   test('--if-version refuses to write over a newer version', async () => {
     const { version } = await hsm.json('create guarded --from-literal a=1');
     await hsm.run(`update guarded --from-literal a=2 --if-version ${version}`);
-    expect((await hsm.attempt(`update guarded --from-literal a=3 --if-version ${version}`)).code).toBe(6);
+    const late = `update guarded --from-literal a=3 --if-version ${version}`;
+    for (const line of [late, `${late} --dry-run`]) expect((await hsm.attempt(line)).code).toBe(6);
     expect(await valuesAt('guarded')).toEqual({ a: '2' });
   });
 
