@@ -250,13 +250,6 @@ describe('write', () => {
     expect(sent.at(-1)).toBe('put');
   });
 
-  test('insisting names an ancestor that the entry lacks, which makes a new version', async () => {
-    const only = accepting('a', NEW);
-    const write = jest.spyOn(only, 'write');
-    await vaultOf(device([only])).write(KEY, [put(true), { ...put(true), insist: true }]);
-    expect(write.mock.calls[0]![0].map(({ supersedes }) => supersedes.length)).toEqual([0, 1]);
-  });
-
   test('a call that fails says that the outcome is unknown', async () => {
     expect(await vaultOf(device([token('a', OLD)])).write(KEY, [put(false)])).toMatchObject([
       { reason: 'Unavailable', message: expect.stringContaining('may or may not') },

@@ -126,7 +126,7 @@ export function createVault({ fleet, log, pki, delivered }: VaultOptions): Vault
         device,
         prepared.map((change) => ({
           path: change.path,
-          plan: (now, insist) => planWrite(now, change, insist || change.insist === true),
+          plan: (now, insist) => planWrite(now, change, insist),
         })),
       );
     },

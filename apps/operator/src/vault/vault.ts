@@ -48,8 +48,6 @@ export interface Change {
   readonly path: string;
   /** Apply only if the path has this version, or holds no live secret. */
   readonly expect?: { readonly version: VersionTag } | 'absent';
-  /** Make a new version even if nothing differs, so that the reply cannot confirm a guess of a value. */
-  readonly insist?: boolean;
   readonly action:
     | ({ readonly kind: 'put' } & Put)
     | { readonly kind: 'delete' }
