@@ -81,6 +81,8 @@ describe('shaping', () => {
     expect((await tenant.reaches('db', 'KeyNotFound')).message).toContain('no key user');
     await tenant.edit('db', { template: { login: '{{ password | getHostByName }}' } });
     expect((await tenant.reaches('db', 'TemplateError')).message).toContain('getHostByName');
+    await tenant.edit('db', { template: { login: '{{ .password }}' } });
+    expect((await tenant.reaches('db', 'TemplateError')).message).toContain('write {{ password }}');
     expect(await tenant.secret('db')).toEqual(good);
   });
 

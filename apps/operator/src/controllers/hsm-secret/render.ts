@@ -66,6 +66,9 @@ function renderData(
     try {
       const template = parseTemplate(source);
       const absent = namesIn(template).filter((name) => !values.has(name));
+      // As in the Go templates of Helm and External Secrets.
+      const dotted = absent.find((name) => name.startsWith('.') && values.has(name.slice(1)));
+      if (dotted) throw new TemplateError(`write {{ ${dotted.slice(1)} }}, with no dot before the key`);
       if (absent.length > 0) return keysNotFound(path, absent, `the template of ${key}`);
       selected.set(key, renderTemplate(template));
     } catch (error) {
