@@ -24,7 +24,7 @@ beforeEach(async () => {
 });
 
 describe('a new HSMSecret', () => {
-  test('gets its Secret for one write, one status patch and one event', async () => {
+  test('gets its Secret for one write, one status and one event', async () => {
     const metadata = {
       description: 'Orders database',
       format: 'text',
@@ -70,7 +70,7 @@ describe('a new HSMSecret', () => {
     expect((await tenant.requests(since)).toSorted()).toEqual([
       'create events',
       'create secrets',
-      'patch hsmsecrets status',
+      'update hsmsecrets status',
     ]);
     expect(await tenant.events()).toEqual([
       'SecretCreated: Created Secret database: added password, username',
@@ -205,7 +205,7 @@ describe('following the token', () => {
       expect(resources.map(({ status }) => status.source.version)).toEqual(names.map(() => version));
     });
     await expectQuiet(sandbox, 0);
-    const each = ['patch secrets', 'patch hsmsecrets status', 'create events'];
+    const each = ['patch secrets', 'update hsmsecrets status', 'create events'];
     expect((await tenant.requests(since)).toSorted()).toEqual(names.flatMap(() => each).toSorted());
   });
 

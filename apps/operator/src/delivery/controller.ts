@@ -5,15 +5,10 @@ import type { Informer } from '@hsm/runtime/informer';
 import { intentChanged } from '@hsm/runtime/intent';
 import { keyOf, type Kind, type KubeObject } from '@hsm/runtime/kube/kind';
 import { WorkQueue, type RunResult } from '@hsm/runtime/queue';
-import {
-  readyCondition,
-  saveStatus,
-  statusFor,
-  type Condition,
-  type StandardStatus,
-} from '@hsm/runtime/status';
+import { readyCondition, statusFor, type Condition, type StandardStatus } from '@hsm/runtime/status';
 import type { OperatorContext } from '../context.ts';
 import { counted, syncDurations, syncs } from './metrics.ts';
+import { replaceStatus } from './replace-status.ts';
 import { verdictOnFault, type Verdict } from './verdict.ts';
 
 type Resource = KubeObject & { status: StandardStatus };
@@ -145,8 +140,11 @@ export class Controller<T extends Resource> {
     }
     for (const notice of all) this.#log(resource, notice);
 
+    // Our own write to its metadata may have moved it on.
+    const latest = reconciler.cache.get(keyOf(resource.metadata));
+    if (latest?.metadata.uid !== resource.metadata.uid) return;
     const [saved] = await Promise.all([
-      saveStatus(kube, reconciler.kind, resource, reconciler.summarize?.(status, verdict) ?? status),
+      replaceStatus(kube, reconciler.kind, latest, reconciler.summarize?.(status, verdict) ?? status),
       ...all.map((notice) => events.record(resource, notice)),
     ]);
     if (saved) reconciler.cache.remember(saved);
