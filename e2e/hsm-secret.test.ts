@@ -98,7 +98,9 @@ describe('a new HSMSecret', () => {
   });
 
   test('needs no spec, and takes empty fields as unset', async () => {
-    await kube.create(hsmSecrets, { metadata: tenant.ref('bare') });
+    const items = [{ apiVersion: hsmSecrets.apiVersion, kind: 'HSMSecret', metadata: tenant.ref('bare') }];
+    const input = JSON.stringify({ apiVersion: 'v1', kind: 'List', items });
+    await sandbox.kubectl(['apply', '-f', '-'], { input });
     const bare = await tenant.resource('bare');
     expect(bare.spec).toMatchObject({ autoSync: true, secretType: 'Opaque', deletionPolicy: 'Delete' });
     expect(readyCondition(bare).reason).toBe('Unclaimed');

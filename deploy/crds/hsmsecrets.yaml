@@ -533,6 +533,4 @@ spec:
                   description: The data changed, and workloads are yet to be restarted.
                   type: boolean
               x-kubernetes-map-type: atomic
-          required:
-            - spec
           description: Keeps a Secret, and optionally some ConfigMap keys, in step with a secret on a token.

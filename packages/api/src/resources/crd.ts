@@ -41,6 +41,8 @@ export function customResourceDefinition(definition: KindDefinition) {
             openAPIV3Schema: {
               ...schema,
               description,
+              // kubectl checks some manifests itself, and knows nothing of defaults.
+              required: spec.meta()?.default ? undefined : schema.required,
               properties: {
                 apiVersion: { type: 'string' },
                 kind: { type: 'string' },
