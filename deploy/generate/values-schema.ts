@@ -1,7 +1,7 @@
 import { hsmDevices } from '@hsm/api/resources/hsm-device';
 import { hsmSecrets } from '@hsm/api/resources/hsm-secret';
 import type { KindDefinition } from '@hsm/api/resources/kind';
-import { z } from 'zod';
+import * as z from 'zod';
 
 const { boolean: flag, object, string: text } = z;
 const DNS_LABEL = '[a-z0-9]([-a-z0-9]*[a-z0-9])?';

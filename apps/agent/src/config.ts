@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { DEFAULT_DEADLINE_MS } from './card/supervised-driver.ts';
 import { DEFAULT_LOCK_FOLDER } from './card/token-lock.ts';
 

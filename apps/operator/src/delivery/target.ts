@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
 import { GROUP } from '@hsm/api/resources/kind';
 import type { KubeObject } from '@hsm/runtime/kube/kind';
-import { z } from 'zod';
+import * as z from 'zod';
 
 export type TargetKind = 'Secret' | 'ConfigMap';
 

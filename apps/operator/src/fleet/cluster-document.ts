@@ -2,7 +2,7 @@ import { Informer } from '@hsm/runtime/informer';
 import { isKubeError } from '@hsm/runtime/kube/error';
 import { keyOf, type Kind } from '@hsm/runtime/kube/kind';
 import type { ConfigMap, Secret } from '@hsm/runtime/kube/kinds';
-import type { z } from 'zod';
+import type * as z from 'zod';
 import type { OperatorContext } from '../context.ts';
 import { OWN_LABELS } from '../pki/issuer.ts';
 

@@ -1,5 +1,5 @@
 import { configMaps } from '@hsm/runtime/kube/kinds';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { OperatorContext } from '../context.ts';
 import { pinHistory, type PinHistory } from '../pins/pin-history.ts';
 import { ClusterDocument } from './cluster-document.ts';

@@ -1,5 +1,5 @@
 import { TokenState, type TokenStatus } from '@hsm/protocol/agent';
-import { z } from 'zod';
+import * as z from 'zod';
 
 const REMEMBERED_REJECTIONS = 16;
 

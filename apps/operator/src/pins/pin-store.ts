@@ -2,7 +2,7 @@ import type { HSMDevice } from '@hsm/api/resources/hsm-device';
 import { Informer } from '@hsm/runtime/informer';
 import { keyOf, refOf } from '@hsm/runtime/kube/kind';
 import { secrets, type Secret } from '@hsm/runtime/kube/kinds';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { OperatorContext } from '../context.ts';
 import { ClusterDocument } from '../fleet/cluster-document.ts';
 import type { Problem } from '../fleet/problem.ts';

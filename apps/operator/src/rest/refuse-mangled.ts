@@ -1,5 +1,5 @@
 import { ApiError } from '@hsm/api/rest/api-error';
-import { z } from 'zod';
+import * as z from 'zod';
 import { namedDevices } from './choose-device.ts';
 import type { Call } from './route.ts';
 

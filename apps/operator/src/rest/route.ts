@@ -1,5 +1,5 @@
 import type { ErrorCode } from '@hsm/api/rest/api-error';
-import type { z } from 'zod';
+import type * as z from 'zod';
 import type { Permissions } from './auth/permissions.ts';
 import type { Services } from './services.ts';
 

@@ -9,7 +9,7 @@ import {
   serializerCompiler,
   validatorCompiler,
 } from 'fastify-type-provider-zod';
-import { z } from 'zod';
+import * as z from 'zod';
 import { requestSchema } from './route-schema.ts';
 import { allRoutes, API_PREFIX } from './routes/all.ts';
 

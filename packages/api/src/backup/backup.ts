@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { decodeValues, encodeValues } from '../rest/values.ts';
 
 /** A backup that cannot be written or opened. The message holds nothing from inside it. */

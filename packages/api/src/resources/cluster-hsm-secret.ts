@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { objectName, retained, unclaimed } from './delivery-fields.ts';
 import { duration } from './duration.ts';
 import { hsmSecretSpec } from './hsm-secret-spec.ts';

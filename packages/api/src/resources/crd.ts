@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { GROUP, VERSION, type KindDefinition } from './kind.ts';
 
 export function customResourceDefinition(definition: KindDefinition) {

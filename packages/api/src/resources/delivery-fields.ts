@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { MAX_PATH_LENGTH } from '../limits.ts';
 import { KUBERNETES_KEY_PATTERN, MAX_KEY_LENGTH, PATH_PATTERN } from '../names.ts';
 import { cel, GROUP } from './kind.ts';

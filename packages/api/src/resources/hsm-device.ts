@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { MAX_PATH_LENGTH } from '../limits.ts';
 import { objectName, secretKey } from './delivery-fields.ts';
 import { cel, defineKind, type NamespacedResource } from './kind.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { duration } from './duration.ts';
 import { mirroringSpec } from './hsm-device.ts';
 import { defineKind, type NamespacedResource } from './kind.ts';

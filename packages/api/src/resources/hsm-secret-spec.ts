@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { ALPHANUMERIC, DEFAULT_GENERATED_LENGTH, MAX_GENERATED_LENGTH } from '../files/generate-value.ts';
 import {
   device,

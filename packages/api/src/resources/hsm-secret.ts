@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { retained, unclaimed } from './delivery-fields.ts';
 import { hsmSecretSpec } from './hsm-secret-spec.ts';
 import { defineKind, type NamespacedResource } from './kind.ts';

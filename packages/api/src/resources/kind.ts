@@ -1,4 +1,4 @@
-import type { z } from 'zod';
+import type * as z from 'zod';
 
 export const GROUP = 'hsm.j5t.io';
 export const VERSION = 'v1alpha1';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { PrinterColumn } from './kind.ts';
 
 export const condition = z.object({

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { ALL_RIGHTS } from './rights.ts';
 import { copy, resource } from './secret-schemas.ts';
 

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { ERROR_STATUS, type ErrorCode } from './api-error.ts';
 import { ALL_RIGHTS } from './rights.ts';
 

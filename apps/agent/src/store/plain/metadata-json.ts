@@ -1,5 +1,5 @@
 import type { Metadata } from '@hsm/protocol/secret';
-import { z } from 'zod';
+import * as z from 'zod';
 
 const text = z
   .string()

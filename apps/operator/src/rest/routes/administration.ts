@@ -7,7 +7,7 @@ import {
   tokenChanged,
 } from '@hsm/api/rest/device-schemas';
 import type { Right } from '@hsm/api/rest/rights';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Token } from '../../fleet/fleet.ts';
 import { onlyDevice, permittedDevices } from '../choose-device.ts';
 import { type Call, route } from '../route.ts';

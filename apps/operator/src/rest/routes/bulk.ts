@@ -8,7 +8,7 @@ import {
   type ExportPage,
   exportPage,
 } from '@hsm/api/rest/secret-schemas';
-import { z } from 'zod';
+import * as z from 'zod';
 import { isAvailable, onlyDevice, requireSome, scopesOf, unavailability } from '../choose-device.ts';
 import { heldPaths, isMissing, showMetadata, showValues } from '../lookups.ts';
 import { type Call, route } from '../route.ts';

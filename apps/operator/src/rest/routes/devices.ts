@@ -1,6 +1,6 @@
 import { ApiError } from '@hsm/api/rest/api-error';
 import { deviceList, mirrorSync, overview, tokenAvailability, tokenInfo } from '@hsm/api/rest/device-schemas';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Device } from '../../fleet/fleet.ts';
 import {
   filterAsync,

@@ -1,6 +1,6 @@
 import { ApiError } from '@hsm/api/rest/api-error';
 import { secretDetails, secretList, type SecretSummary } from '@hsm/api/rest/secret-schemas';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Device } from '../../fleet/fleet.ts';
 import type { Vault } from '../../vault/vault.ts';
 import { versionTime } from '../../vault/version-tag.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 
 export const pathParameter = z.object({
   path: z.string().describe("The secret's path, with each `/` written as `%2F`."),

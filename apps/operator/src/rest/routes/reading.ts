@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { ApiError } from '@hsm/api/rest/api-error';
 import { secretHistory, secretMetadata, secretValues } from '@hsm/api/rest/secret-schemas';
 import type { Metadata } from '@hsm/protocol/secret';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { StoredSecret, Vault } from '../../vault/vault.ts';
 import { versionTime } from '../../vault/version-tag.ts';
 import { deviceToRead } from '../choose-device.ts';

@@ -1,7 +1,7 @@
 import { ApiError } from '@hsm/api/rest/api-error';
 import { caller, health } from '@hsm/api/rest/device-schemas';
 import { ALL_RIGHTS } from '@hsm/api/rest/rights';
-import { z } from 'zod';
+import * as z from 'zod';
 import { filterAsync, namedDevices, scopesOf } from '../choose-device.ts';
 import { route } from '../route.ts';
 

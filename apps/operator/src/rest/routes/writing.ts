@@ -8,7 +8,7 @@ import {
   type Written,
   written,
 } from '@hsm/api/rest/secret-schemas';
-import { z } from 'zod';
+import * as z from 'zod';
 import { deviceToWrite, permittedDevices } from '../choose-device.ts';
 import { refuseMangled } from '../refuse-mangled.ts';
 import { type Call, route } from '../route.ts';
