@@ -210,6 +210,22 @@ describe('write', () => {
     expect(await vault.read(KEY, PATH)).toMatchObject({ secret: { data: dataOf('new') } });
   });
 
+  test('a reader that hears of it before the reply is served by the reply', async () => {
+    const stored = accepting('a', OLD);
+    let reading;
+    const write = async (mutations) => {
+      const results = await stored.write(mutations);
+      reading = vault.read(KEY, PATH);
+      await new Promise(setImmediate);
+      return results;
+    };
+    const read = answering(() => 'new');
+    const vault = vaultOf(device([{ ...stored, write, read }]));
+    await vault.write(KEY, [put(true)]);
+    expect(await reading).toMatchObject({ secret: { data: dataOf('new') } });
+    expect(read).not.toHaveBeenCalled();
+  });
+
   test('a mirror that fails is named and does not fail the write', async () => {
     const vault = vaultOf(device([accepting('a', OLD), token('b', OLD)]));
     expect(await vault.write(KEY, [put(false)])).toMatchObject([

@@ -1,7 +1,8 @@
 import { setImmediate } from 'node:timers/promises';
 import { digestData } from '@hsm/protocol/digest';
-import type { Summary } from '@hsm/protocol/secret';
+import type { Mutation, MutationResult, Summary } from '@hsm/protocol/secret';
 import { registry } from '@hsm/runtime/metrics';
+import { pause } from '@hsm/runtime/pause';
 import { Counter } from '@prometheus-io/client';
 import { LRUCache } from 'lru-cache';
 import type { Token } from '../fleet/fleet.ts';
@@ -14,6 +15,8 @@ const CACHE_BYTES = 16 * 1024 * 1024;
 const KEY_OVERHEAD_BYTES = 256;
 /** A rotated or deleted value does not stay in memory for longer. */
 const CACHE_MS = 5 * 60_000;
+/** The index tells of a write a moment before its reply brings the values. */
+const REPLY_LAG_MS = 20;
 
 const valuesRead = new Counter({
   name: 'hsm_secret_reads_total',
@@ -35,6 +38,8 @@ interface Lane {
 export class Values {
   readonly #digestKey: () => Buffer;
   readonly #lanes = new WeakMap<Token, Lane>();
+  /** The reply to the latest write of each path, while it is awaited. */
+  readonly #replies = new Map<string, Promise<unknown>>();
   readonly #cache = new LRUCache<string, Data>({
     maxSize: CACHE_BYTES,
     sizeCalculation: (data) =>
@@ -54,9 +59,29 @@ export class Values {
     return digest;
   }
 
+  /** Writes to a token, and remembers what it then holds, which saves reading it back. */
+  async write(token: Token, mutations: readonly Mutation[]): Promise<MutationResult[]> {
+    const reply = Promise.withResolvers<void>();
+    for (const { path } of mutations) this.#replies.set(path, reply.promise);
+    try {
+      const results = await token.write(mutations);
+      for (const { outcome } of results) {
+        if (outcome?.$case === 'applied' && outcome.value.entry?.deleted === false)
+          this.remember(outcome.value.entry.data);
+      }
+      return results;
+    } finally {
+      for (const { path } of mutations)
+        if (this.#replies.get(path) === reply.promise) this.#replies.delete(path);
+      reply.resolve();
+    }
+  }
+
   /** The data that `summary` describes. Unset if the token has moved on since. */
   async get(token: Token, summary: Summary): Promise<Data | undefined> {
     const digest = summary.digest.toString('hex');
+    const reply = this.#replies.get(summary.path);
+    if (reply && !this.#cache.has(digest)) await Promise.race([reply, pause(REPLY_LAG_MS)]);
     const cached = this.#cache.get(digest);
     if (cached) return cached;
     const fetched = await this.#fetch(token, summary);

@@ -95,7 +95,10 @@ export class Writer {
     await Promise.all(
       [...Map.groupBy(sends, ({ token }) => token)].map(async ([token, group]) => {
         try {
-          const results = await token.write(group.map(({ mutation }) => mutation));
+          const results = await this.#parts.values.write(
+            token,
+            group.map(({ mutation }) => mutation),
+          );
           for (const [position, { attempt }] of group.entries()) {
             const outcome = results[position]?.outcome;
             if (
@@ -108,8 +111,6 @@ export class Writer {
               again.push(Object.assign(attempt, { insist: true }));
             } else if (outcome?.$case === 'applied') {
               attempt.outcome = { kind: 'applied', token, applied: outcome.value };
-              if (outcome.value.entry?.deleted === false)
-                this.#parts.values.remember(outcome.value.entry.data);
             } else if (outcome) {
               attempt.outcome ??= refuse(REFUSALS[outcome.value.reason], outcome.value.message);
             }
