@@ -32,8 +32,8 @@ const entryPoints = positionals.map((argument) => {
   const [out = '', source = ''] = argument.split('=');
   return { out, in: source };
 });
-// Left to itself, V8 grows its young generation by some 60 MiB in a burst of work, and keeps it for minutes.
-const interpreter = values.service ? '-S node --max-semi-space-size=4' : 'node';
+// Left to itself, V8 grows its heap by some 80 MiB in a burst of work, and keeps that for minutes.
+const interpreter = values.service ? '-S node --max-semi-space-size=4 --heap-growing-percent=30' : 'node';
 
 await build({
   entryPoints,

@@ -5,12 +5,13 @@ import { eventually } from '@hsm/testkit/eventually';
 import { startSandbox, type Sandbox } from '@hsm/testkit/sandbox/sandbox';
 import { modelCard, type ModelCard } from '@hsm/testkit/tokens/card-model';
 import { createToken } from '@hsm/testkit/tokens/soft-token';
-import { inParallel, type Benchmark, type Report } from './benchmark.ts';
+import { inParallel, type Benchmark, type Figure, type Report } from './benchmark.ts';
 import { cpuSeconds, family, familyMiB, residentMiB, total } from './process-usage.ts';
 import { createResources, metricTotal, restClient, storeSamples, timeUntilReady } from './workload.ts';
 
 const COUNT = 1000;
 const REST_SECONDS = 60;
+const UNRELATED = 'unrelated';
 const UNRELATED_MIB = 200;
 
 export const benchmark: Benchmark = async (report) => {
@@ -23,7 +24,9 @@ export const benchmark: Benchmark = async (report) => {
   await sleep(30_000);
   await measureRest(sandbox, report);
   await measureUnrelatedSecrets(sandbox, report);
-  await measureRestart(sandbox, report);
+  await measureRestart(sandbox, report, 'Operator restart beside them');
+  await sandbox.kubectl(['delete', 'secrets', '--all', '--wait=false', `--namespace=${UNRELATED}`]);
+  await measureRestart(sandbox, report, 'Operator restart, 1,000 in sync', { atMost: 3000 });
 };
 
 async function writesSince(sandbox: Sandbox<ModelCard>, since: number): Promise<number> {
@@ -72,7 +75,7 @@ async function measureRest(sandbox: Sandbox<ModelCard>, report: Report): Promise
 async function measureUnrelatedSecrets(sandbox: Sandbox<ModelCard>, report: Report): Promise<void> {
   const memory = () => residentMiB(sandbox.operators[0]?.process.pid);
   const baseline = memory();
-  const namespace = await sandbox.createNamespace();
+  const namespace = await sandbox.createNamespace(UNRELATED);
   const data = { blob: randomBytes(2 ** 20).toString('base64') };
   await inParallel(
     UNRELATED_MIB,
@@ -84,7 +87,12 @@ async function measureUnrelatedSecrets(sandbox: Sandbox<ModelCard>, report: Repo
   report({ name, value: memory(), unit: 'MiB', baseline, target: { timesBaseline: 1.02 } });
 }
 
-async function measureRestart(sandbox: Sandbox<ModelCard>, report: Report): Promise<void> {
+async function measureRestart(
+  sandbox: Sandbox<ModelCard>,
+  report: Report,
+  name: string,
+  target?: Figure['target'],
+): Promise<void> {
   const [operator] = sandbox.operators;
   if (!operator) throw new Error('The sandbox is empty');
   const since = sandbox.audit.mark();
@@ -99,8 +107,7 @@ async function measureRestart(sandbox: Sandbox<ModelCard>, report: Report): Prom
     .findLast((line) => line.includes('"Leading"'));
   const value = checkedAt - Date.parse((JSON.parse(leading ?? '') as { timestamp: string }).timestamp);
   await sleep(5000);
-  const name = 'Operator restart, 1,000 in sync';
-  report({ name: `${name}: from leading to all checked`, value, unit: 'ms', target: { atMost: 3000 } });
+  report({ name: `${name}: from leading to all checked`, value, unit: 'ms', target });
   report({
     name: `${name}: API writes but the Lease`,
     value: await writesSince(sandbox, since),

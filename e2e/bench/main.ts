@@ -26,7 +26,7 @@ function formatFigure(figure: Figure): string {
   const against = baseline === undefined ? '' : `baseline ${number(baseline)} (${number(value / baseline)}x)`;
   const bound = target && ('atMost' in target ? number(target.atMost) : `${target.timesBaseline}x`);
   const verdict = bound ? `target ${bound}: ${meetsTarget(figure) ? 'met' : 'MISSED'}` : '';
-  return `  ${name.padEnd(68)} ${number(value).padStart(8)} ${unit.padEnd(8)} ${against.padEnd(26)} ${verdict}`.trimEnd();
+  return `  ${name.padEnd(80)} ${number(value).padStart(8)} ${unit.padEnd(8)} ${against.padEnd(26)} ${verdict}`.trimEnd();
 }
 
 const machine = `${cpus().length} x ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.version}`;
