@@ -5,5 +5,5 @@ type: application
 version: 0.1.0
 appVersion: 0.1.0
 # pcscd runs as a native sidecar.
-kubeVersion: ">=1.29.0-0"
+kubeVersion: ">=1.30.0-0"
 keywords: [secrets, hsm, pkcs11, pico-hsm, nitrokey]

@@ -219,7 +219,7 @@ describe('write', () => {
       await new Promise(setImmediate);
       return results;
     };
-    const read = answering(() => 'new');
+    const read = jest.fn(async () => [Entry.create({ ...NEW, data: dataOf('new') })]);
     const vault = vaultOf(device([{ ...stored, write, read }]));
     await vault.write(KEY, [put(true)]);
     expect(await reading).toMatchObject({ secret: { data: dataOf('new') } });

@@ -1,4 +1,3 @@
-{{- if semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}
 {{- $name := printf "%s-retain-guard" (include "hsm.fullname" .) }}
 # After a switch to deletionPolicy Retain, garbage collection would still take the Secret until the
 # operator has removed its owner reference. Only the API server can hold back a deletion for that long.
@@ -41,4 +40,3 @@ metadata:
 spec:
   policyName: {{ $name }}
   validationActions: [Deny]
-{{- end }}
