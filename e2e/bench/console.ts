@@ -3,7 +3,7 @@ import { startSandbox } from '@hsm/testkit/sandbox/sandbox';
 import { launchChromium, newTab, pasteToken } from '../clients/console-browser.ts';
 import { createUser } from '../clients/rest-users.ts';
 import { type Benchmark, inParallel, percentile, timed, timedRuns } from './benchmark.ts';
-import { sampleData } from './workload.ts';
+import { sampleData, shapes } from './workload.ts';
 
 const SECRETS = 1000;
 const NAMESPACES = 300;
@@ -49,6 +49,19 @@ export const benchmark: Benchmark = async (report) => {
     unit: 'ms',
     target: { atMost: 1000 },
   });
+
+  await using page = await newTab(browser);
+  await page.goto(url);
+  await pasteToken(page, token);
+  for (const [index, [shape, makeData]] of Object.entries(shapes).entries()) {
+    await api.replaceSecret(`shape-${index}`, { binaryData: makeData() });
+    const value = await timed(async () => {
+      await page.goto(`${url}#/secrets?path=shape-${index}`);
+      await page.getByLabel('Reveal key', { exact: true }).click();
+      await page.getByLabel('Hide key', { exact: true }).waitFor();
+    });
+    report({ name: `Open a secret and reveal a value: ${shape}`, value, unit: 'ms' });
+  }
 
   const median = async (name: string, work: () => Promise<unknown>) =>
     report({ name: `${name} (median)`, value: percentile(await timedRuns(21, work), 50), unit: 'ms' });

@@ -1,19 +1,9 @@
-import { randomBytes } from 'node:crypto';
 import { secrets } from '@hsm/runtime/kube/kinds';
 import { startSandbox } from '@hsm/testkit/sandbox/sandbox';
 import { percentile, timedRuns, type Benchmark } from './benchmark.ts';
-import { createResource, restClient, timeUntilReady, watchNamespace } from './workload.ts';
+import { createResource, restClient, shapes, timeUntilReady, watchNamespace } from './workload.ts';
 
 const RUNS = 9;
-const random = (bytes: number) => randomBytes(bytes).toString('base64');
-const shapes: Record<string, () => Record<string, string>> = {
-  'one small key': () => ({ key: random(32) }),
-  '500 keys': () => ({
-    key: random(32),
-    ...Object.fromEntries(Array.from({ length: 499 }, (_, index) => [`key-${index}`, random(32)])),
-  }),
-  '1 MiB': () => ({ key: random(2 ** 20 - 1024) }),
-};
 
 /** Each shape of secret through the REST API and through an HSMSecret, beside the API server doing the like. */
 export const benchmark: Benchmark = async (report) => {

@@ -18,6 +18,17 @@ export const sampleData = () => ({
   host: `db-${randomBytes(6).toString('hex')}.example.internal`,
 });
 
+const random = (bytes: number) => randomBytes(bytes).toString('base64');
+/** Makers of secrets in base64, each with a key named `key`. */
+export const shapes: Record<string, () => Record<string, string>> = {
+  'one small key': () => ({ key: random(32) }),
+  '500 keys': () => ({
+    key: random(32),
+    ...Object.fromEntries(Array.from({ length: 499 }, (_, index) => [`key-${index}`, random(32)])),
+  }),
+  '1 MiB': () => ({ key: random(2 ** 20 - 1024) }),
+};
+
 export const samplePath = (folder: string, index: number) => `${folder}/app-${index}`;
 
 export function restClient(sandbox: AnySandbox): Client {
