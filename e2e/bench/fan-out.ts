@@ -8,7 +8,8 @@ import { readyCondition } from '@hsm/runtime/status';
 import { startSandbox } from '@hsm/testkit/sandbox/sandbox';
 import { deliverBare, NOBODY } from './bare-client.ts';
 import { inParallel, percentile, timed, type Benchmark } from './benchmark.ts';
-import { createResource, sampleData, watchNamespace } from './workload.ts';
+import { cpuSeconds } from './process-usage.ts';
+import { createResource, metricTotal, sampleData, watchNamespace } from './workload.ts';
 
 const NAMESPACES = 500;
 const RUNS = 5;
@@ -19,6 +20,9 @@ interface Times {
   secrets: number;
   /** Until it has also seen each status and event. */
   all: number;
+  /** Processor time spent meanwhile. */
+  apiServerCpu: number;
+  leaderCpu: number;
 }
 
 export const benchmark: Benchmark = async (report) => {
@@ -29,8 +33,7 @@ export const benchmark: Benchmark = async (report) => {
   const standby = sandbox.operators.find((operator) => operator !== leader);
   const rest = createClient({ baseUrl: standby?.apiUrl ?? '', token: () => sandbox.token });
   const rotate = () => rest.replaceSecret('shared', { data: sampleData() });
-  const reads = async () =>
-    Number(/^hsm_secret_reads_total (\d+)/m.exec(await (await fetch(leader.metricsUrl)).text())?.[1]);
+  const reads = () => metricTotal(leader.metricsUrl, /^hsm_secret_reads_total/);
 
   await inParallel(NAMESPACES, async (index) => {
     const namespace = await sandbox.createNamespace(`team-${index}`, { team: 'true' });
@@ -48,6 +51,9 @@ export const benchmark: Benchmark = async (report) => {
   using secretWatch = await watchNamespace(sandbox, secrets, ALL_NAMESPACES);
   using eventWatch = await watchNamespace(sandbox, events, ALL_NAMESPACES);
   const timeWrites = async (name: string, start: () => Promise<unknown>): Promise<Times> => {
+    const usedMs = () =>
+      [1000 * cpuSeconds(sandbox.apiServer.pid), 1000 * cpuSeconds(leader.process.pid)] as const;
+    const before = usedMs();
     const [untilSecrets, ...others] = await Promise.all([
       timed(() => secretWatch.until(NAMESPACES, ({ metadata }) => metadata.name === name)),
       timed(() =>
@@ -59,7 +65,13 @@ export const benchmark: Benchmark = async (report) => {
       timed(() => eventWatch.until(NAMESPACES, ({ involvedObject }) => involvedObject.name === name)),
       timed(start),
     ]);
-    return { secrets: untilSecrets, all: Math.max(untilSecrets, ...others) };
+    const after = usedMs();
+    return {
+      secrets: untilSecrets,
+      all: Math.max(untilSecrets, ...others),
+      apiServerCpu: after[0] - before[0],
+      leaderCpu: after[1] - before[1],
+    };
   };
 
   const spec = clusterHsmSecrets.spec.parse({
@@ -116,6 +128,17 @@ export const benchmark: Benchmark = async (report) => {
     baseline: median(({ least }) => least.all),
     target: { timesBaseline: 1.25 },
   });
+  for (const [who, cpu] of [
+    ['API server', 'apiServerCpu'],
+    ['leader', 'leaderCpu'],
+  ] as const) {
+    report({
+      name: `  CPU of the ${who}, against that`,
+      value: median(({ ours }) => ours[cpu]),
+      unit: 'ms',
+      baseline: median(({ least }) => least[cpu]),
+    });
+  }
   report({
     name: '  reads from the agent',
     value: Math.max(...runs.map((run) => run.reads)),
