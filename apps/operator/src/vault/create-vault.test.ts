@@ -212,7 +212,7 @@ describe('write', () => {
 
   test('a reader that hears of it before the reply is served by the reply', async () => {
     const stored = accepting('a', OLD);
-    let reading;
+    let reading = Promise.resolve({});
     const write = async (mutations) => {
       const results = await stored.write(mutations);
       reading = vault.read(KEY, PATH);
