@@ -17,19 +17,35 @@ import {
 } from './workload.ts';
 
 const PATHS = 1000;
+const RUNS = 3;
 const ROTATIONS = 500;
 const SETTLE_MS = 60_000;
 
 export const benchmark: Benchmark = async (report) => {
-  const thousand = await measureThousand(report);
-  await measureTenThousand(report, thousand);
+  const [ours, bare]: [number[], number[]] = [[], []];
+  for (let run = 0; run < RUNS; run++) {
+    bare.push(await timeBareClient());
+    await using sandbox = await startSandbox();
+    ours.push((await deliverThousand(sandbox)).ms);
+  }
+  const [value, baseline] = [percentile(ours, 50), percentile(bare, 50)];
+  report({
+    name: '1,000 new HSMSecrets Ready',
+    value,
+    unit: 'ms',
+    baseline,
+    target: { timesBaseline: 1.25 },
+  });
+  await measureRotations(report);
+  await measureTenThousand(report, value);
 };
 
-/** With the operator stopped, so that its watches do not slow the baseline. */
-async function timeBareClient(sandbox: Sandbox): Promise<number> {
+/** On an API server as new as the operator gets, and with no operator whose watches would slow it. */
+async function timeBareClient(): Promise<number> {
+  await using sandbox = await startSandbox();
   const namespace = await sandbox.createNamespace();
   await sandbox.operators[0]?.process.stop();
-  return timeUntilReady(sandbox, namespace, PATHS, () =>
+  return await timeUntilReady(sandbox, namespace, PATHS, () =>
     inParallel(PATHS, async (index) => {
       const spec = { parentRef: NOBODY, path: samplePath(namespace, index) };
       await deliverBare(
@@ -41,15 +57,17 @@ async function timeBareClient(sandbox: Sandbox): Promise<number> {
   );
 }
 
-async function measureThousand(report: Report): Promise<number> {
+async function deliverThousand(sandbox: Sandbox) {
+  const namespace = await sandbox.createNamespace();
+  await storeSamples(restClient(sandbox), namespace, PATHS);
+  const create = () => createResources(sandbox, namespace, namespace, PATHS);
+  return { namespace, ms: await timeUntilReady(sandbox, namespace, PATHS, create) };
+}
+
+async function measureRotations(report: Report): Promise<void> {
   await using sandbox = await startSandbox();
   const rest = restClient(sandbox);
-  const namespace = await sandbox.createNamespace();
-  await storeSamples(rest, namespace, PATHS);
-  const value = await timeUntilReady(sandbox, namespace, PATHS, () =>
-    createResources(sandbox, namespace, namespace, PATHS),
-  );
-
+  const { namespace } = await deliverThousand(sandbox);
   using watcher = await watchNamespace(sandbox, secrets, namespace);
   const afterAcknowledgement: number[] = [];
   const fromRequest: number[] = [];
@@ -64,7 +82,7 @@ async function measureThousand(report: Report): Promise<number> {
     fromRequest.push(seenMs);
   }
 
-  const baseline = await timeBareClient(sandbox);
+  await sandbox.operators[0]?.process.stop();
   const bareWrites: number[] = [];
   for (let index = 0; index < ROTATIONS; index++) {
     const data = { password: btoa(sampleData().password) };
@@ -73,13 +91,6 @@ async function measureThousand(report: Report): Promise<number> {
     bareWrites.push(await seen);
   }
 
-  report({
-    name: '1,000 new HSMSecrets Ready',
-    value,
-    unit: 'ms',
-    baseline,
-    target: { timesBaseline: 1.25 },
-  });
   const bare = percentile(bareWrites, 50);
   const name = 'Write acknowledged to Secret seen, 1,000 resources';
   report({
@@ -96,7 +107,6 @@ async function measureThousand(report: Report): Promise<number> {
     target: { atMost: 100 },
   });
   report({ name: 'Write sent to Secret seen, p50', value: percentile(fromRequest, 50), unit: 'ms' });
-  return value;
 }
 
 async function measureTenThousand(report: Report, thousand: number): Promise<void> {
