@@ -4,6 +4,7 @@ import { hsmDevices } from '@hsm/api/resources/hsm-device';
 import { hsmPools } from '@hsm/api/resources/hsm-pool';
 import { configMaps, nodes, secrets } from '@hsm/runtime/kube/kinds';
 import { eventually } from '@hsm/testkit/eventually';
+import { readMetrics } from '@hsm/testkit/metrics';
 import { TOKEN_PIN } from '@hsm/testkit/tokens/soft-token';
 import { startCardSandbox, type CardSandbox } from './testing/card-sandbox.ts';
 
@@ -67,7 +68,7 @@ describe('three mirrored tokens', () => {
       reportingPods: Array(3).fill({ devicesFound: 1, discoveryStatus: 'completed', fresh: true }),
       mirroring: { enabled: true, primaryNode: 'node-2', mirroredNodes: ['node-1', 'node-3'] },
     });
-    const metrics = await (await fetch(sandbox.operators[0]!.metricsUrl)).text();
+    const metrics = await readMetrics(sandbox.operators[0]!);
     const labels = `device="${sandbox.namespace}/sandbox",token="A1",node="node-1"`;
     expect(metrics).toContain(`hsm_token_state{${labels},state="Healthy"} 1`);
     expect(metrics).toContain(`hsm_token_pin_tries_left{${labels}} 3`);

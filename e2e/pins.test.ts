@@ -4,6 +4,7 @@ import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { hsmDevices } from '@hsm/api/resources/hsm-device';
 import { configMaps, secrets } from '@hsm/runtime/kube/kinds';
 import { eventually } from '@hsm/testkit/eventually';
+import { readMetrics } from '@hsm/testkit/metrics';
 import { runCommand } from '@hsm/testkit/run-command';
 import type { ModelCard } from '@hsm/testkit/tokens/card-model';
 import { TOKEN_PIN, TOKEN_SO_PIN } from '@hsm/testkit/tokens/soft-token';
@@ -412,7 +413,7 @@ test('no PIN, nor a plain hash of one, is in a log, status, event, record or met
     '-o',
     'yaml',
   ]);
-  const metrics = await (await fetch(sandbox.operators[0]!.metricsUrl)).text();
+  const metrics = await readMetrics(sandbox.operators[0]!);
   const published = [
     stdout,
     metrics,

@@ -3,6 +3,7 @@ import { readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { hsmSecrets } from '@hsm/api/resources/hsm-secret';
 import { secrets } from '@hsm/runtime/kube/kinds';
+import { createAgeKeys } from '@hsm/testkit/age-keys';
 import { eventually } from '@hsm/testkit/eventually';
 import { runCommand } from '@hsm/testkit/run-command';
 import { pluginOn } from '@hsm/testkit/sandbox/plugin';
@@ -26,8 +27,9 @@ beforeAll(async () => {
       }),
   });
   hsm = pluginOn(sandbox);
-  identity = join(sandbox.dir, await hsm.file((await runCommand('age-keygen', [])).stdout));
-  recipient = (await runCommand('age-keygen', ['-y', identity])).stdout.trim();
+  const keys = await createAgeKeys();
+  identity = join(sandbox.dir, await hsm.file(keys.identity));
+  ({ recipient } = keys);
   await hsm.run(
     'create default/db --generate password --from-literal empty= --description Orders --label team=a',
   );

@@ -4,11 +4,11 @@ import { request as plainRequest } from 'node:http';
 import { get as tlsGet } from 'node:https';
 import { MAX_REQUEST_BYTES, MAX_SECRET_BYTES } from '@hsm/api/limits';
 import { hsmDevices } from '@hsm/api/resources/hsm-device';
-import { createClient } from '@hsm/api/rest/client';
 import { decodeValues, encodeValues } from '@hsm/api/rest/values';
 import { configMaps, secrets } from '@hsm/runtime/kube/kinds';
 import { RELEASE } from '@hsm/testkit/chart';
 import { eventually } from '@hsm/testkit/eventually';
+import { restClient } from '@hsm/testkit/sandbox/rest-client';
 import { startSandbox } from '@hsm/testkit/sandbox/sandbox';
 import { TOKEN_PIN } from '@hsm/testkit/tokens/soft-token';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
@@ -19,8 +19,7 @@ let admin;
 let api;
 let serials;
 
-const clientOf = (replica, device) =>
-  createClient({ baseUrl: sandbox.operators[replica].apiUrl, token: () => admin.token, device });
+const clientOf = (replica, device) => restClient(sandbox, { replica, token: admin.token, device });
 const textOf = async (path, query) => {
   const { data } = await api.readSecret(path, query);
   return Object.fromEntries(Object.entries(data).map(([key, value]) => [key, atob(value)]));

@@ -1,12 +1,12 @@
 import { randomBytes } from 'node:crypto';
-import { createClient } from '@hsm/api/rest/client';
 import { TOKEN_AUDIENCE } from '@hsm/api/rest/rights';
 import type { Kind } from '@hsm/runtime/kube/kind';
 import { RELEASE } from '@hsm/testkit/chart';
 import { eventually } from '@hsm/testkit/eventually';
+import { restClient } from '@hsm/testkit/sandbox/rest-client';
 import type { Sandbox } from '@hsm/testkit/sandbox/sandbox';
 
-type Host = Pick<Sandbox, 'kube' | 'namespace' | 'operators' | 'serviceAccountToken'>;
+type Host = Pick<Sandbox, 'kube' | 'namespace' | 'operators' | 'serviceAccountToken' | 'token'>;
 
 interface Grant {
   /** One of the shipped ClusterRoles, or verbs by resource. */
@@ -72,7 +72,7 @@ export async function createUser(sandbox: Host, { role, namespace }: Grant = {})
     name,
     username,
     token,
-    api: createClient({ baseUrl, token: () => token }),
+    api: restClient(sandbox, { token }),
     /** Sends `body` as JSON, unless it is text or bytes already. */
     send: (method: string, route: string, body?: unknown) =>
       send(`${baseUrl}/api/v1${route}`, { method, body, authorization: `Bearer ${token}` }),

@@ -1,4 +1,5 @@
 import { eventually } from '@hsm/testkit/eventually';
+import { metricTotal } from '@hsm/testkit/metrics';
 import { type Sandbox, startSandbox } from '@hsm/testkit/sandbox/sandbox';
 import { modelCard, type ModelCard } from '@hsm/testkit/tokens/card-model';
 import { createToken } from '@hsm/testkit/tokens/soft-token';
@@ -99,8 +100,7 @@ test('when the first card hangs inside a write, the next takes over before that 
 });
 
 test('nothing is read from or written to cards that agree', async () => {
-  const valuesRead = async () =>
-    /^hsm_secret_reads_total \d+/m.exec(await (await fetch(sandbox.operators[0]!.metricsUrl)).text())![0];
+  const valuesRead = () => metricTotal(sandbox.operators[0]!, /^hsm_secret_reads_total/);
   await agreement();
   await hsm.api.syncMirrors();
   const before = await valuesRead();

@@ -3,10 +3,10 @@ import { join } from 'node:path';
 import { expect } from '@jest/globals';
 import { hsmDevices } from '@hsm/api/resources/hsm-device';
 import { hsmPools, poolName } from '@hsm/api/resources/hsm-pool';
-import { createClient } from '@hsm/api/rest/client';
 import type { ObjectRef } from '@hsm/runtime/kube/kind';
 import { secrets } from '@hsm/runtime/kube/kinds';
 import { eventually } from '@hsm/testkit/eventually';
+import { restClient } from '@hsm/testkit/sandbox/rest-client';
 import { startSandbox, type SandboxOptions } from '@hsm/testkit/sandbox/sandbox';
 import { modelCard, type CardOptions, type ModelCard } from '@hsm/testkit/tokens/card-model';
 import { cardModelModule } from '@hsm/testkit/tokens/card-model-module';
@@ -85,12 +85,7 @@ export async function startCardSandbox(options: SandboxOptions<SoftToken>) {
     applyDevice: ({ pkcs11 = {}, ...spec }: { pkcs11?: object; [field: string]: unknown } = {}) =>
       sandbox.applyDevice({ ...spec, pkcs11: { libraryPath, pinSecret, ...pkcs11 } }),
 
-    api: (replica = 0, deviceName?: string) =>
-      createClient({
-        baseUrl: sandbox.operators[replica]?.apiUrl ?? '',
-        token: () => sandbox.token,
-        device: deviceName,
-      }),
+    api: (replica = 0, deviceName?: string) => restClient(sandbox, { replica, device: deviceName }),
 
     async readSecret(name: string, key: string): Promise<string> {
       return atob((await kube.get(secrets, { namespace: sandbox.namespace, name }))?.data?.[key] ?? '');

@@ -1,12 +1,13 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { hsmSecrets } from '@hsm/api/resources/hsm-secret';
-import { createClient } from '@hsm/api/rest/client';
 import type { SecretMetadata } from '@hsm/api/rest/secret-schemas';
 import type { Kind, KubeObject } from '@hsm/runtime/kube/kind';
 import { configMaps, events, secrets } from '@hsm/runtime/kube/kinds';
 import { readyCondition, type StandardStatus } from '@hsm/runtime/status';
 import { eventually } from '@hsm/testkit/eventually';
+import { readMetrics } from '@hsm/testkit/metrics';
+import { restClient } from '@hsm/testkit/sandbox/rest-client';
 import type { Sandbox } from '@hsm/testkit/sandbox/sandbox';
 import { expect } from '@jest/globals';
 
@@ -39,7 +40,7 @@ export function decoded(data: Record<string, string> = {}): Record<string, strin
 export async function createTenant(sandbox: Sandbox, labels: Record<string, string> = {}) {
   const { kube, parentRef } = sandbox;
   const namespace = await sandbox.createNamespace(undefined, labels);
-  const rest = createClient({ baseUrl: sandbox.operators[0]?.apiUrl ?? '', token: () => sandbox.token });
+  const rest = restClient(sandbox);
   const ref = (name: string) => ({ namespace, name });
   const path = (name: string) => `${namespace}/${name}`;
 
@@ -125,13 +126,13 @@ export async function expectQuiet(sandbox: Sandbox, ms = 1000): Promise<void> {
 
 /** Searches everything that the operator publishes for a planted value, as text or in base64. */
 export async function expectNoLeak(sandbox: Sandbox): Promise<void> {
-  const { kube, kubectl, operators, audit } = sandbox;
+  const { kube, kubectl, operators, nodes, audit } = sandbox;
   const published = [
     await sandbox.logs(),
     (await kubectl(['get', 'hsm,events', '--all-namespaces', '-o', 'json'])).stdout,
     JSON.stringify((await kube.list(secrets)).map(({ metadata }) => metadata)),
     JSON.stringify(await audit.entries({ user: sandbox.operatorUser })),
-    await (await fetch(operators[0]?.metricsUrl ?? '')).text(),
+    ...(await Promise.all([...operators, ...nodes].map(readMetrics))),
   ].join('\n');
   expect(published).toContain('hsm_syncs_total');
   const forms = [PLANTED, Buffer.from(PLANTED).toString('base64').slice(0, 12), 'sha256:'];

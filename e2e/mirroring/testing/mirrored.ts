@@ -3,11 +3,11 @@ import { join } from 'node:path';
 import type { BackupSecret } from '@hsm/api/backup/backup';
 import { ageKeysIn, decryptBackup } from '@hsm/api/backup/backup-file';
 import { hsmSecrets } from '@hsm/api/resources/hsm-secret';
-import { createClient } from '@hsm/api/rest/client';
 import type { Kind } from '@hsm/runtime/kube/kind';
 import { secrets } from '@hsm/runtime/kube/kinds';
-import { runCommand } from '@hsm/testkit/run-command';
+import { createAgeKeys } from '@hsm/testkit/age-keys';
 import { eventually } from '@hsm/testkit/eventually';
+import { restClient } from '@hsm/testkit/sandbox/rest-client';
 import type { Sandbox } from '@hsm/testkit/sandbox/sandbox';
 import { createToken } from '@hsm/testkit/tokens/soft-token';
 import { expect } from '@jest/globals';
@@ -23,15 +23,12 @@ export const decode = (data: Values = {}): Values =>
 /** What a user does to a sandbox of several tokens. Nodes count from 1, and paths double as HSMSecret names. */
 export async function drive(sandbox: Sandbox) {
   const { kube, namespace, nodes } = sandbox;
-  const replicas = sandbox.operators.map(({ apiUrl }) =>
-    createClient({ baseUrl: apiUrl, token: () => sandbox.token }),
-  );
+  const replicas = sandbox.operators.map((_, replica) => restClient(sandbox, { replica }));
   const api = replicas[0]!;
   const node = (number: number) => nodes[number - 1]!;
   const overview = async (client = api) => (await client.devices()).devices[0]!;
 
-  const identity = (await runCommand('age-keygen', [])).stdout;
-  const recipient = (await runCommand('age-keygen', ['-y'], { input: identity })).stdout.trim();
+  const { identity, recipient } = await createAgeKeys();
 
   const tokens = await eventually(async () => {
     const listed = (await overview()).tokens;
