@@ -13,7 +13,10 @@ jobs:
   test:
     runs-on: ubuntu-24.04
     # Debian's chromium, OpenSC and SoftHSM are the ones that the tests are written against.
-    container: node:24-bookworm
+    container:
+      image: node:24-bookworm
+      # Without an init, an orphaned process that has ended is never reaped, and looks alive.
+      options: --init
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v5

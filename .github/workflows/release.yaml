@@ -25,11 +25,6 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - uses: docker/setup-qemu-action@v3
       - uses: docker/setup-buildx-action@v3
-      - uses: docker/login-action@v3
-        with:
-          registry: ghcr.io
-          username: ${{ github.actor }}
-          password: ${{ github.token }}
 
       - name: Name the release
         run: |
@@ -38,6 +33,13 @@ jobs:
 
       - name: Package the chart, the manifest, the plugin and the commands
         run: scripts/run deploy/package-release "$VERSION" "$REGISTRY" "$RUNNER_TEMP/release"
+
+      # Only now, so that no dependency's install script finds the credentials.
+      - uses: docker/login-action@v3
+        with:
+          registry: ghcr.io
+          username: ${{ github.actor }}
+          password: ${{ github.token }}
 
       - name: Push the images
         run: |
