@@ -9,3 +9,13 @@ resources:
   - crds/hsmsecrets.yaml
   - manifests/namespace.yaml
   - manifests/operator.yaml
+# A GitOps tool must not take these along: with the CRDs go the Secrets, and with the namespace the PINs.
+patches:
+  - target: { kind: CustomResourceDefinition|Namespace }
+    patch: |
+      kind: any
+      metadata:
+        name: any
+        annotations:
+          argocd.argoproj.io/sync-options: Prune=false,Delete=false
+          kustomize.toolkit.fluxcd.io/prune: disabled

@@ -10,11 +10,13 @@ const EVERYTHING = {
   controllerManager: { replicas: 2, priorityClassName: 'system-cluster-critical' },
   imagePullSecrets: [{ name: 'registry' }],
   podLabels: { team: 'platform' },
+  podAnnotations: { 'sidecar.istio.io/inject': 'false' },
   tolerations: [{ operator: 'Exists' }],
   hsmdevice: { enabled: true },
   hsmsecret: { enabled: true, secrets: [{ name: 'db', autoSync: false }] },
   agentTls: { certManager: { enabled: true } },
   agent: {
+    extraEnv: [{ name: 'HSM_LOG_LEVEL', value: 'warn' }],
     extraVolumes: [{ name: 'module', emptyDir: {} }],
     extraVolumeMounts: [{ name: 'module', mountPath: '/opt/module' }],
   },
@@ -96,6 +98,66 @@ test('makes HSMSecrets that are ours, are kept on uninstall, and keep a false va
   ]);
 });
 
+test("passes on an HSMSecret's template to the byte", async () => {
+  const template = { file: '---\n<a & "b"> {{ key }} # no\r\n\u{1F511}\n\n' };
+  const secrets = [{ name: 'db', template }];
+
+  expect(await rendered('HSMSecret', { hsmsecret: { enabled: true, secrets } })).toMatchObject([
+    { spec: { template } },
+  ]);
+});
+
+test('keeps a name that looks like a number or a boolean as text', async () => {
+  const objects = await renderChart({
+    serviceAccount: { name: '123' },
+    agentTls: {
+      ...EVERYTHING.agentTls,
+      caSecretName: 'true',
+      serverSecretName: '1e3',
+      clientSecretName: 'null',
+    },
+  });
+
+  expect(JSON.stringify(objects).match(/"\w*name":[^"]\w*/gi)).toBeNull();
+});
+
+test('takes null for any value that may be left out', async () => {
+  const placement = {
+    podAnnotations: null,
+    podLabels: null,
+    nodeSelector: null,
+    tolerations: null,
+    affinity: null,
+  };
+  const lists = { extraEnv: null, extraVolumes: null, extraVolumeMounts: null, initContainers: null };
+  const pcscd = { resources: null, deviceResource: 'squat.ai/hsm' };
+
+  const [agent] = await rendered('DaemonSet', { ...placement, agent: { ...placement, ...lists, pcscd } });
+
+  expect(agent.spec.template.spec.initContainers[0].resources).toEqual({ limits: { 'squat.ai/hsm': 1 } });
+});
+
+test('opens each port that serves metrics only to metricsFrom', async () => {
+  const metricsFrom = [{ podSelector: { matchLabels: { app: 'prometheus' } } }];
+  const peers = async (values) =>
+    (await rendered('NetworkPolicy', values))
+      .flatMap(({ spec }) => spec.ingress)
+      .filter(({ ports }) => ports.some(({ port }) => ['health', 'metrics'].includes(port)))
+      .map(({ from }) => from);
+
+  expect(await peers({ networkPolicy: { metricsFrom } })).toEqual([metricsFrom, metricsFrom]);
+  expect(await peers({ metrics: { enabled: false } })).toEqual([]);
+});
+
+test("gives the CRD Job's pod the labels and annotations that a mesh or a policy goes by", async () => {
+  const [job] = await rendered('Job', EVERYTHING);
+
+  expect(job.spec.template.metadata).toEqual({
+    labels: EVERYTHING.podLabels,
+    annotations: EVERYTHING.podAnnotations,
+  });
+});
+
 test('lets the CRD Job change exactly our CRDs', async () => {
   const role = (await rendered('ClusterRole')).find(({ metadata }) => metadata.name.endsWith('-crds'));
   const names = readdirSync(crdFolder).map((file) => file.replace('.yaml', '.hsm.j5t.io'));
@@ -159,6 +221,11 @@ describe('on an API server', () => {
     ['controllerManager.replica=2', "'replica'"],
     ['controllerManager.replicas=2,leaderElection.enabled=false', 'leaderElection.enabled'],
     ['controllerManager.resources.limits.memory=1GB', 'limits/memory'],
+    ['api.port=8080', 'api.port'],
+    ['health.port=8443', 'health.port'],
+    ['agentTls.serverSecretName=tls,agentTls.caSecretName=tls', 'serverSecretName'],
+    [`fullnameOverride=${'a'.repeat(48)}`, 'fullnameOverride'],
+    ['nameOverride=a.b', 'fullnameOverride'],
     ['image.pullPolicy=Sometimes', 'pullPolicy'],
     ['agentTls.enabled=false', 'agentTls/enabled'],
     ['agentTls.leafValidity=90d', 'leafValidity'],
@@ -202,17 +269,17 @@ describe('on an API server', () => {
     );
 
     const { stdout, stderr } = await plane.kubectl(
-      ['create', '--dry-run=server', '--validate=strict', '-f', '-'],
+      ['apply', '--server-side', '--dry-run=server', '--validate=strict', '-f', '-'],
       {
         input: JSON.stringify({ apiVersion: 'v1', kind: 'List', items }),
       },
     );
 
     expect(stderr).toBe('');
-    expect(stdout).toMatch(/poddisruptionbudget.*created/);
+    expect(stdout).toMatch(/poddisruptionbudget.*applied/);
   });
 
-  test('applies as a kustomization, with every CRD', async () => {
+  test('applies as a kustomization, with every CRD, which GitOps tools leave alone as they do the namespace', async () => {
     const { stdout } = await plane.kubectl([
       'apply',
       '--server-side',
@@ -223,5 +290,13 @@ describe('on an API server', () => {
 
     expect(stdout.match(/^customresourcedefinition/gm)).toHaveLength(readdirSync(crdFolder).length);
     expect(stdout).toContain(`deployment.apps/${RELEASE}-controller-manager`);
+    const kept = await plane.kubectl(['get', 'crd,namespace,deployment', '-A', '-o', 'json']);
+    expect(
+      JSON.parse(kept.stdout)
+        .items.filter(
+          ({ metadata }) => metadata.annotations?.['kustomize.toolkit.fluxcd.io/prune'] === 'disabled',
+        )
+        .map(({ kind }) => kind),
+    ).toEqual([...readdirSync(crdFolder).map(() => 'CustomResourceDefinition'), 'Namespace']);
   });
 });

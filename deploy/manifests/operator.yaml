@@ -46,16 +46,17 @@ spec:
       app.kubernetes.io/instance: "hsm-secrets-operator"
       control-plane: controller-manager
   policyTypes: [Ingress]
+  # A kubelet's probes need no rule.
   ingress:
-    - ports: [{ port: health }]
     - ports: [{ port: api-tls }]      
-    - ports: [{ port: metrics }]      
+    # Both ports serve the metrics.
+    - ports: [{ port: metrics }, { port: health }]      
 
 ---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: hsm-secrets-operator
+  name: "hsm-secrets-operator"
   namespace: "hsm-secrets-operator-system"
   labels:
     app.kubernetes.io/name: "hsm-secrets-operator"
@@ -358,7 +359,7 @@ roleRef:
   name: hsm-secrets-operator-manager-role
 subjects:
   - kind: ServiceAccount
-    name: hsm-secrets-operator
+    name: "hsm-secrets-operator"
     namespace: "hsm-secrets-operator-system"
 
 ---
@@ -439,7 +440,7 @@ roleRef:
   name: hsm-secrets-operator-leader-election-role
 subjects:
   - kind: ServiceAccount
-    name: hsm-secrets-operator
+    name: "hsm-secrets-operator"
     namespace: "hsm-secrets-operator-system"
 ---
 apiVersion: v1
@@ -572,9 +573,13 @@ spec:
           imagePullPolicy: IfNotPresent
           env:
             - name: NODE_NAME
-              valueFrom: { fieldRef: { fieldPath: spec.nodeName } }
-            - { name: HSM_TLS_DIR, value: /etc/hsm/tls }
-            - { name: HSM_LOG_LEVEL, value: info }
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
+            - name: HSM_TLS_DIR
+              value: /etc/hsm/tls
+            - name: HSM_LOG_LEVEL
+              value: info
           ports:
             - { name: grpc, containerPort: 9090 }
             - { name: health, containerPort: 8093 }
@@ -643,7 +648,7 @@ spec:
         app.kubernetes.io/name: hsm-secrets-operator
         control-plane: controller-manager      
     spec:
-      serviceAccountName: hsm-secrets-operator
+      serviceAccountName: "hsm-secrets-operator"
       enableServiceLinks: false
       securityContext:
         runAsGroup: 65532

@@ -53,7 +53,7 @@ controllerManager:
     capabilities: { drop: [ALL] }
   priorityClassName: ""
 
-# These five are for the operator's pods. The agent's are under `agent`.
+# These five are for the operator's pods and the CRD Job's. The agent's are under `agent`.
 podAnnotations: {}
 podLabels: {}
 nodeSelector: {}

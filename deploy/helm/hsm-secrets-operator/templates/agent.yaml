@@ -14,9 +14,9 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge dict $selector $agent.podLabels | toYaml | nindent 8 }}
+        {{- merge dict $selector ($agent.podLabels | default dict) | toYaml | nindent 8 }}
       annotations:
-        {{- merge (dict "kubectl.kubernetes.io/default-container" "agent") $agent.podAnnotations | toYaml | nindent 8 }}
+        {{- merge (dict "kubectl.kubernetes.io/default-container" "agent") ($agent.podAnnotations | default dict) | toYaml | nindent 8 }}
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -35,7 +35,7 @@ spec:
         {{- toYaml . | nindent 8 }}
         {{- end }}
         {{- if $agent.pcscd.enabled }}
-        {{- $resources := deepCopy $agent.pcscd.resources }}
+        {{- $resources := deepCopy ($agent.pcscd.resources | default dict) }}
         # A sidecar: it starts before the agent and stops after it, so a write in progress can finish.
         - name: pcscd
           restartPolicy: Always
@@ -67,10 +67,17 @@ spec:
         - name: agent
           {{- include "hsm.image" (list . .Values.agentImage) | nindent 10 }}
           env:
-            - name: NODE_NAME
-              valueFrom: { fieldRef: { fieldPath: spec.nodeName } }
-            - { name: HSM_TLS_DIR, value: /etc/hsm/tls }
-            - { name: HSM_LOG_LEVEL, value: {{ include "hsm.logLevel" . }} }
+            {{- /* A server-side apply refuses a name that is there twice. */}}
+            {{- $overridden := list }}
+            {{- range $agent.extraEnv }}{{ $overridden = append $overridden .name }}{{ end }}
+            {{- range list
+              (dict "name" "NODE_NAME" "valueFrom" (dict "fieldRef" (dict "fieldPath" "spec.nodeName")))
+              (dict "name" "HSM_TLS_DIR" "value" "/etc/hsm/tls")
+              (dict "name" "HSM_LOG_LEVEL" "value" (include "hsm.logLevel" .)) }}
+            {{- if not (has .name $overridden) }}
+            {{- toYaml (list .) | nindent 12 }}
+            {{- end }}
+            {{- end }}
             {{- with $agent.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}

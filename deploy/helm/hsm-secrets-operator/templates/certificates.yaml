@@ -17,7 +17,7 @@ metadata:
 spec:
   isCA: true
   commonName: hsm-secrets-operator
-  secretName: {{ include "hsm.caSecret" . }}
+  secretName: {{ include "hsm.caSecret" . | quote }}
   duration: 87600h
   # With the same key, certificates issued before a renewal stay valid.
   privateKey: { algorithm: ECDSA, size: 256, rotationPolicy: Never }
@@ -28,7 +28,7 @@ kind: Issuer
 metadata:
   {{- include "hsm.metadata" (list . "ca" "mtls") | nindent 2 }}
 spec:
-  ca: { secretName: {{ include "hsm.caSecret" . }} }
+  ca: { secretName: {{ include "hsm.caSecret" . | quote }} }
 {{- end }}
 {{- $service := printf "%s-api.%s" $fullname .Release.Namespace }}
 {{- $operatorNames := list "operator.hsm.j5t.io" (printf "%s-api" $fullname) $service (printf "%s.svc" $service) (printf "%s.svc.cluster.local" $service) }}
@@ -39,13 +39,13 @@ spec:
 apiVersion: cert-manager.io/v1
 kind: Certificate
 metadata:
-  name: {{ .name }}
+  name: {{ .name | quote }}
   namespace: {{ $.Release.Namespace | quote }}
   labels:
     {{- include "hsm.labels" $ | nindent 4 }}
     app.kubernetes.io/component: mtls
 spec:
-  secretName: {{ .name }}
+  secretName: {{ .name | quote }}
   commonName: {{ first .dnsNames }}
   dnsNames: {{ toJson .dnsNames }}
   usages: {{ toJson .usages }}

@@ -47,6 +47,10 @@ metadata:
 spec:
   backoffLimit: 3
   template:
+    {{- if or .Values.podLabels .Values.podAnnotations }}
+    metadata:
+      {{- include "hsm.unlessEmpty" (dict "labels" .Values.podLabels "annotations" .Values.podAnnotations) | indent 6 }}
+    {{- end }}
     spec:
       serviceAccountName: {{ $name }}
       restartPolicy: Never

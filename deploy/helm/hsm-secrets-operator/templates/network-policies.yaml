@@ -30,14 +30,15 @@ spec:
     matchLabels:
       {{- include "hsm.operatorSelector" $ | nindent 6 }}
   policyTypes: [Ingress]
+  # A kubelet's probes need no rule.
   ingress:
-    - ports: [{ port: health }]
     {{- if $.Values.api.enabled }}
     - ports: [{ port: api-tls }]
       {{- include "hsm.unlessEmpty" (dict "from" .apiFrom) | indent 6 }}
     {{- end }}
     {{- if $.Values.metrics.enabled }}
-    - ports: [{ port: metrics }]
+    # Both ports serve the metrics.
+    - ports: [{ port: metrics }, { port: health }]
       {{- include "hsm.unlessEmpty" (dict "from" .metricsFrom) | indent 6 }}
     {{- end }}
 {{- end }}

@@ -1,12 +1,4 @@
 {{- $manager := .Values.controllerManager }}
-{{- if and (gt (int $manager.replicas) 1) (not .Values.leaderElection.enabled) }}
-{{- fail "controllerManager.replicas above 1 needs leaderElection.enabled" }}
-{{- end }}
-{{- $validity := include "hsm.seconds" .Values.agentTls.leafValidity }}
-{{- $renewBefore := include "hsm.seconds" .Values.agentTls.renewBefore }}
-{{- if ge (int $renewBefore) (int $validity) }}
-{{- fail "agentTls.renewBefore must be shorter than agentTls.leafValidity" }}
-{{- end }}
 {{- $selector := include "hsm.operatorSelector" . | fromYaml }}
 {{- $settings := dict
   "OPERATOR_NAME" (include "hsm.operatorName" .)
@@ -23,8 +15,8 @@
   "HSM_TLS_CA_SECRET" (include "hsm.caSecret" .)
   "HSM_TLS_SERVER_SECRET" (include "hsm.serverSecret" .)
   "HSM_TLS_CLIENT_SECRET" (include "hsm.clientSecret" .)
-  "HSM_TLS_VALIDITY_SECONDS" $validity
-  "HSM_TLS_RENEW_BEFORE_SECONDS" $renewBefore
+  "HSM_TLS_VALIDITY_SECONDS" (include "hsm.seconds" .Values.agentTls.leafValidity)
+  "HSM_TLS_RENEW_BEFORE_SECONDS" (include "hsm.seconds" .Values.agentTls.renewBefore)
   "HSM_LOG_LEVEL" (include "hsm.logLevel" .) }}
 apiVersion: apps/v1
 kind: Deployment
@@ -33,7 +25,7 @@ metadata:
 spec:
   replicas: {{ $manager.replicas }}
   {{- if not .Values.leaderElection.enabled }}
-  # Without a Lease, the old pod must be gone before the new one starts.
+  # Without a Lease, the old pod is told to stop before the new one starts.
   strategy:
     rollingUpdate: { maxSurge: 0, maxUnavailable: 1 }
   {{- end }}
@@ -43,10 +35,10 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge dict $selector .Values.podLabels | toYaml | nindent 8 }}
+        {{- merge dict $selector (.Values.podLabels | default dict) | toYaml | nindent 8 }}
       {{- include "hsm.unlessEmpty" (dict "annotations" .Values.podAnnotations) | indent 6 }}
     spec:
-      serviceAccountName: {{ include "hsm.serviceAccountName" . }}
+      serviceAccountName: {{ include "hsm.serviceAccountName" . | quote }}
       enableServiceLinks: false
       securityContext:
         {{- toYaml $manager.podSecurityContext | nindent 8 }}

@@ -3,7 +3,7 @@
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: {{ include "hsm.serviceAccountName" . }}
+  name: {{ include "hsm.serviceAccountName" . | quote }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "hsm.labels" . | nindent 4 }}
@@ -35,7 +35,7 @@ roleRef:
   name: {{ $fullname }}-{{ $role }}-role
 subjects:
   - kind: ServiceAccount
-    name: {{ include "hsm.serviceAccountName" $ }}
+    name: {{ include "hsm.serviceAccountName" $ | quote }}
     namespace: {{ $.Release.Namespace | quote }}
 {{- end }}
 {{- end }}

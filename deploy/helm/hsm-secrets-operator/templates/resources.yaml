@@ -13,15 +13,12 @@ metadata:
     app.kubernetes.io/component: {{ index . 1 | lower }}
   annotations:
     helm.sh/resource-policy: keep
-spec:
-  {{- merge (omit $entry "name" "namespace") (index . 3) | toYaml | nindent 2 }}
+{{- /* As YAML, a template's last newlines would be trimmed with the document's. */}}
+spec: {{ merge (omit $entry "name" "namespace") (index . 3) | toJson }}
 {{- end }}
 
 {{- if .Values.hsmdevice.enabled }}
 {{- range .Values.hsmdevice.devices }}
-{{- if and .namespace (not (has .namespace (append $.Values.deviceNamespaces $.Release.Namespace))) }}
-{{- fail (printf "hsmdevice.devices: %s is in the namespace %s, so add that to deviceNamespaces" .name .namespace) }}
-{{- end }}
 {{- include "hsm.resource" (list $ "HSMDevice" . dict) }}
 {{- end }}
 {{- end }}
