@@ -2,7 +2,8 @@ import { useState } from 'preact/hooks';
 import { secretLink } from '../route.ts';
 import { useApi } from '../session/use-api.ts';
 import { FormDialog } from '../widgets/dialog.tsx';
-import { DraftEditor, VERBATIM } from './draft-editor.tsx';
+import { VERBATIM } from '../widgets/verbatim.ts';
+import { DraftEditor } from './draft-editor.tsx';
 import { type Draft, draftValues, newRow } from './draft.ts';
 import { savedMessage } from './saved-message.ts';
 

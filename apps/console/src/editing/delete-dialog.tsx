@@ -4,7 +4,7 @@ import { SECRETS_LINK } from '../route.ts';
 import { UsedBy } from '../secrets/used-by.tsx';
 import { useApi } from '../session/use-api.ts';
 import { FormDialog } from '../widgets/dialog.tsx';
-import { VERBATIM } from './draft-editor.tsx';
+import { VERBATIM } from '../widgets/verbatim.ts';
 import { savedMessage } from './saved-message.ts';
 
 export function DeleteDialog({ secret, onClose }: { secret: SecretDetails; onClose: () => void }) {

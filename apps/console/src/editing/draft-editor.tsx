@@ -2,11 +2,9 @@ import { generateValue } from '@hsm/api/files/generate-value';
 import { useRef } from 'preact/hooks';
 import { Failure } from '../widgets/notice.tsx';
 import { useAction } from '../widgets/use-action.ts';
+import { VERBATIM } from '../widgets/verbatim.ts';
 import { size } from '../wording.ts';
-import { type Draft, type DraftRow, newRow, remarksOn, settle } from './draft.ts';
-
-/** A browser's spelling service would be sent whatever is typed. */
-export const VERBATIM = { spellcheck: false, autocapitalize: 'off', autocomplete: 'off' } as const;
+import { type Draft, type DraftRow, newRow, preview, settle, storedKey } from './draft.ts';
 
 interface Props {
   draft: Draft;
@@ -17,6 +15,8 @@ interface Props {
 
 export function DraftEditor({ draft, onChange, existing = [] }: Props) {
   const parsing = useAction();
+  const pasted = preview(draft.env);
+  const replaced = existing.filter((key) => pasted.values.has(key));
   const setRows = (rows: DraftRow[]) => onChange({ ...draft, rows });
   return (
     <>
@@ -32,6 +32,7 @@ export function DraftEditor({ draft, onChange, existing = [] }: Props) {
                   class="name"
                   value={row.key}
                   onInput={(event) => update({ ...row, key: event.currentTarget.value })}
+                  onKeyDown={moveToValue}
                 />
               </label>
               <button
@@ -42,7 +43,7 @@ export function DraftEditor({ draft, onChange, existing = [] }: Props) {
                 Remove
               </button>
             </div>
-            {existing.includes(row.key.trim()) && (
+            {existing.includes(storedKey(row.key, existing)) && (
               <p class="caution">This replaces the key's current value.</p>
             )}
             <ValueInput row={row} onChange={update} />
@@ -60,7 +61,10 @@ export function DraftEditor({ draft, onChange, existing = [] }: Props) {
               onInput={(event) => onChange({ ...draft, env: event.currentTarget.value })}
             />
           </label>
-          {remarksOn(draft.env).map((remark) => (
+          {replaced.length > 0 && (
+            <p class="caution">This replaces the current value of {replaced.join(', ')}.</p>
+          )}
+          {pasted.remarks.map((remark) => (
             <p key={remark} class="caution">
               {remark}
             </p>
@@ -83,6 +87,13 @@ export function DraftEditor({ draft, onChange, existing = [] }: Props) {
       </div>
     </>
   );
+}
+
+/** Enter would otherwise save the key before it has a value. */
+function moveToValue(event: KeyboardEvent) {
+  if (event.key !== 'Enter') return;
+  event.preventDefault();
+  (event.target as Element).closest('.draft-row')?.querySelector('textarea')?.focus();
 }
 
 export function ValueInput({ row, onChange }: { row: DraftRow; onChange: (row: DraftRow) => void }) {

@@ -29,25 +29,28 @@ export function settle({ rows, env }: Draft): DraftRow[] {
   return [...rows.filter((row) => row.key !== '' || row.value !== ''), ...pasted];
 }
 
-/** How doubtful lines of the pasted text will be read. It is shown while the user types. */
-export function remarksOn(env: string): string[] {
+/** How the pasted text will be read, to be shown while the user types. */
+export function preview(env = ''): { values: Map<string, string>; remarks: string[] } {
   const remarks: string[] = [];
   try {
-    parseEnv(env, (remark) => remarks.push(remark));
+    return { values: parseEnv(env, (remark) => remarks.push(remark)), remarks };
   } catch {
     // `settle` reports it, once the text is complete.
+    return { values: new Map(), remarks };
   }
-  return remarks;
+}
+
+/** Another tool may have stored a key with spaces around it, and its value can still be changed. */
+export function storedKey(typed: string, existing: readonly string[]): string {
+  return existing.includes(typed) ? typed : typed.trim();
 }
 
 export async function draftValues(draft: Draft, existing: readonly string[] = []): Promise<EncodedValues> {
   const values = new Map<string, Uint8Array>();
   for (const row of settle(draft)) {
-    // Another tool may have stored a key that Kubernetes would refuse, and its value can still be changed.
-    const isNew = !existing.includes(row.key);
-    const key = isNew ? row.key.trim() : row.key;
+    const key = storedKey(row.key, existing);
     if (key === '') throw new Error('Every value needs a key.');
-    const problem = isNew && kubernetesKeyProblem(key);
+    const problem = !existing.includes(key) && kubernetesKeyProblem(key);
     if (problem) throw new Error(`The key ${key} is not allowed: ${problem}.`);
     if (values.has(key)) throw new Error(`The key ${key} is there twice. Remove one.`);
     const content = new Blob([row.value]);

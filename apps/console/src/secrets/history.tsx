@@ -1,5 +1,6 @@
 import type { SecretDetails, SecretHistory } from '@hsm/api/rest/secret-schemas';
 import { useState } from 'preact/hooks';
+import { savedMessage } from '../editing/saved-message.ts';
 import { useApi } from '../session/use-api.ts';
 import { useLive } from '../session/use-live.ts';
 import { DialogButton, FormDialog } from '../widgets/dialog.tsx';
@@ -20,17 +21,17 @@ export function History(props: Props) {
   );
 }
 
-function Versions({ secret: { path, device, rights } }: Props) {
+function Versions({ secret: { path, device, rights, version } }: Props) {
   const { client } = useApi();
-  const live = useLive(() => client(device).history(path));
+  const live = useLive(() => client(device).history(path), version);
   return (
     <Loaded live={live}>
       {(history) => (
         <ul class="rows">
-          {history.versions.map(({ version, time, deleted, keys }, index) => (
+          {history.versions.map(({ version: id, time, deleted, keys }, index) => (
             <li key={index} class="row">
               <Badge tone={index === 0 ? 'good' : 'plain'}>{index === 0 ? 'Current' : 'Previous'}</Badge>
-              <span title={version}>{time ? <Time at={time} /> : `Version ${version}`}</span>
+              <span title={id}>{time ? <Time at={time} /> : `Version ${id}`}</span>
               <span class="hint grow">{deleted ? 'Deleted' : keys.join(', ')}</span>
               {index > 0 && rights.includes('update') && (
                 <DialogButton label="Roll back">
@@ -52,8 +53,7 @@ function RollbackDialog({ history, onClose }: { history: SecretHistory; onClose:
   const [{ path, device, versions }] = useState(history);
   const [current, previous] = versions;
   async function rollBack() {
-    await client(device).rollback(path, { ifVersion: current?.version });
-    return `Rolled back ${path}`;
+    return savedMessage('Rolled back', await client(device).rollback(path, { ifVersion: current?.version }));
   }
   return (
     <FormDialog title={`Roll back ${path}?`} confirm="Roll back" onClose={onClose} onConfirm={rollBack}>

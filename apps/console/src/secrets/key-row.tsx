@@ -1,16 +1,20 @@
 import type { SecretDetails } from '@hsm/api/rest/secret-schemas';
 import { decodeValues } from '@hsm/api/rest/values';
-import { useEffect, useState } from 'preact/hooks';
+import { useLayoutEffect, useState } from 'preact/hooks';
 import { RemoveKeyDialog } from '../editing/edit-dialogs.tsx';
 import { useApi } from '../session/use-api.ts';
 import { DialogButton } from '../widgets/dialog.tsx';
 import { Failure } from '../widgets/notice.tsx';
 import { useAction } from '../widgets/use-action.ts';
-import { size } from '../wording.ts';
+import { asText, type Bytes, Value } from './value.tsx';
 
 const REVEAL_MS = 30_000;
 
-type Bytes = Uint8Array<ArrayBuffer>;
+interface Revealed {
+  readonly bytes: Bytes;
+  /** The version that was read, and the one that the page showed at the time, which may be older. */
+  readonly versions: readonly (string | undefined)[];
+}
 
 export function KeyRow({
   secret,
@@ -22,35 +26,44 @@ export function KeyRow({
   onEdit: () => void;
 }) {
   const { client, announce, paused } = useApi();
-  const [value, setValue] = useState<Bytes>();
+  const [revealed, setRevealed] = useState<Revealed>();
   const action = useAction();
+  const mayRead = secret.rights.includes('read');
+  const value =
+    mayRead && !paused && revealed?.versions.includes(secret.version) ? revealed.bytes : undefined;
 
-  useEffect(() => setValue(undefined), [secret.version, paused]);
-  useEffect(() => {
-    const timer = setTimeout(() => setValue(undefined), REVEAL_MS);
-    return () => clearTimeout(timer);
-  }, [value]);
+  useLayoutEffect(() => {
+    if (!revealed) return undefined;
+    const hide = () => setRevealed(undefined);
+    const timer = setTimeout(hide, REVEAL_MS);
+    // The timer stands still while the machine sleeps, or the page waits behind the Back button.
+    document.addEventListener('visibilitychange', hide);
+    return () => {
+      clearTimeout(timer);
+      document.removeEventListener('visibilitychange', hide);
+    };
+  }, [revealed]);
 
-  async function fetchValue(): Promise<Bytes> {
-    const { data } = await client(secret.device).readSecret(secret.path, { key: name });
+  async function fetchValue(): Promise<Revealed> {
+    const { data, version } = await client(secret.device).readSecret(secret.path, { key: name });
     const bytes = decodeValues(data).get(name);
     if (!bytes) throw new Error(`The secret no longer has the key ${name}.`);
-    return bytes;
+    return { bytes, versions: [version, secret.version] };
   }
-  const toggle = action.submit(async () => setValue(value ? undefined : await fetchValue()));
+  const toggle = action.submit(async () => setRevealed(value ? undefined : await fetchValue()));
   const copy = action.submit(async () => {
-    const text = asText(await fetchValue());
+    const text = asText((await fetchValue()).bytes);
     if (text === undefined) throw new Error('This value is not text. Reveal it to download it.');
     await navigator.clipboard.writeText(text);
     announce(`Copied ${name}`);
   });
 
   return (
-    <li class="stack tight">
+    <li class="stack tight" aria-busy={action.busy}>
       <div class="row">
         <span class="name grow">{name}</span>
         <span class="row tight">
-          {secret.rights.includes('read') && (
+          {mayRead && (
             <>
               <button class="quiet" aria-label={`${value ? 'Hide' : 'Reveal'} ${name}`} onClick={toggle}>
                 {value ? 'Hide' : 'Reveal'}
@@ -65,11 +78,9 @@ export function KeyRow({
               <button class="quiet" aria-label={`Edit ${name}`} onClick={onEdit}>
                 Edit
               </button>
-              {secret.keys.length > 1 && (
-                <DialogButton label="Remove" about={name} class="quiet risky">
-                  {(close) => <RemoveKeyDialog secret={secret} name={name} onClose={close} />}
-                </DialogButton>
-              )}
+              <DialogButton label="Remove" about={name} class="quiet risky" hidden={secret.keys.length === 1}>
+                {(close) => <RemoveKeyDialog secret={secret} name={name} onClose={close} />}
+              </DialogButton>
             </>
           )}
         </span>
@@ -78,40 +89,4 @@ export function KeyRow({
       <Failure error={action.error} />
     </li>
   );
-}
-
-function Value({ name, bytes }: { name: string; bytes: Bytes }) {
-  const text = asText(bytes);
-  function download() {
-    const href = URL.createObjectURL(new Blob([bytes], { type: 'application/octet-stream' }));
-    Object.assign(document.createElement('a'), { href, download: name }).click();
-    URL.revokeObjectURL(href);
-  }
-  return (
-    <>
-      {text && (
-        <pre class="value" tabIndex={0} translate={false}>
-          {text}
-        </pre>
-      )}
-      <div class="row hint">
-        <span class="grow">
-          {text === undefined && 'Binary, '}
-          {size(bytes.length)}
-          {text?.endsWith('\n') && ', ends with a newline'}
-        </span>
-        <button class="quiet" aria-label={`Download ${name}`} onClick={download}>
-          Download
-        </button>
-      </div>
-    </>
-  );
-}
-
-function asText(bytes: Bytes): string | undefined {
-  try {
-    return new TextDecoder('utf-8', { fatal: true, ignoreBOM: true }).decode(bytes);
-  } catch {
-    return undefined;
-  }
 }

@@ -31,7 +31,7 @@ export function SecretPane({ path, device }: SecretAddress) {
           {path}
         </h1>
         {secret?.rights.includes('update') && (
-          <DialogButton label="Edit description">
+          <DialogButton label="Edit description" hidden={!!secret.problem}>
             {(close) => <DescriptionDialog secret={secret} onClose={close} />}
           </DialogButton>
         )}

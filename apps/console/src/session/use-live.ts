@@ -11,8 +11,11 @@ export interface Live<Data> {
   readonly error?: Error;
 }
 
-/** Loads now, after each write, and every few seconds while the page is in view. */
-export function useLive<Data>(load: () => Promise<Data>): Live<Data> {
+/**
+ * Loads now, after each write, and every few seconds while the page is in view.
+ * Data that depends on a `version` alone is not asked for again until that changes.
+ */
+export function useLive<Data>(load: () => Promise<Data>, version?: string): Live<Data> {
   const { paused, revision } = useApi();
   const [live, setLive] = useState<Live<Data>>({});
 
@@ -28,6 +31,7 @@ export function useLive<Data>(load: () => Promise<Data>): Live<Data> {
       );
       if (stopped) return;
       setLive((last) => ({ ...last, ...update }));
+      if (version !== undefined && !update.error) return;
       // A hidden page gets no animation frames, so it asks nothing until it is shown again.
       timer = setTimeout(() => requestAnimationFrame(() => stopped || void refresh()), INTERVAL_MS);
     }
@@ -36,7 +40,7 @@ export function useLive<Data>(load: () => Promise<Data>): Live<Data> {
       stopped = true;
       clearTimeout(timer);
     };
-  }, [paused, revision]);
+  }, [paused, revision, version]);
 
   return live;
 }

@@ -1,67 +1,42 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { buffer } from 'node:stream/consumers';
 import { hsmSecrets } from '@hsm/api/resources/hsm-secret';
 import { serviceAccounts } from '@hsm/runtime/kube/kinds';
 import { eventually } from '@hsm/testkit/eventually';
 import { builtPrograms } from '@hsm/testkit/repository';
-import { startSandbox } from '@hsm/testkit/sandbox/sandbox';
 import { modelCard } from '@hsm/testkit/tokens/card-model';
 import { createToken } from '@hsm/testkit/tokens/soft-token';
-import { afterAll, afterEach, beforeAll, describe, expect, test } from '@jest/globals';
+import { beforeAll, describe, expect, test } from '@jest/globals';
 import axe from 'axe-core';
-import { launchChromium, newTab, pasteToken } from './clients/console-browser.ts';
-import { createUser } from './clients/rest-users.ts';
+import { pasteToken } from '../clients/console-browser.ts';
+import { createUser } from '../clients/rest-users.ts';
+import {
+  admin,
+  button,
+  confirm,
+  dialog,
+  field,
+  open,
+  openSecret,
+  page,
+  requests,
+  sandbox,
+  see,
+  setUpConsole,
+  store,
+  stored,
+  visit,
+} from './testing/console-tab.ts';
 
 const PASSWORD = 'tr0ub4dor-and-3';
 
-let sandbox;
-let browser;
-let admin;
-let page;
-let requests;
-let faults;
-
-const button = (name, within = page) => within.getByRole('button', { name, exact: true });
-const field = (name) => page.getByRole('textbox', { name, exact: true });
-const dialog = () => page.getByRole('dialog').last();
-const see = (text, within = page) => within.getByText(text).filter({ visible: true }).first().waitFor();
-const store = (path, data, metadata) => admin.api.replaceSecret(path, { data, metadata });
-const stored = async (path) => {
-  const { data } = await admin.api.readSecret(path);
-  return Object.fromEntries(Object.entries(data).map(([key, value]) => [key, atob(value)]));
-};
 const valueReads = () => requests.filter((url) => /\/hsm\/secrets\/[^/]+$/.test(new URL(url).pathname));
 
-async function visit(address, options) {
-  page = await newTab(browser, options);
-  [requests, faults] = [[], []];
-  page.on('request', (request) => request.method() === 'GET' && requests.push(request.url()));
-  page.on('pageerror', (error) => faults.push(error.message));
-  page.on('console', (line) => /Content Security|Trusted/.test(line.text()) && faults.push(line.text()));
-  return page.goto(address);
-}
-
-async function open(hash = '', { user = admin, ...options } = {}) {
-  await visit(`${sandbox.operators[0].apiUrl}/web/#/${hash}`, options);
-  await pasteToken(page, user.token);
-  await button('Sign out').waitFor();
-}
-
-async function openSecret(path, options) {
-  await open(`secrets?path=${encodeURIComponent(path)}`, options);
-  await page.getByRole('region', { name: 'Keys' }).waitFor();
-}
-
-async function confirm(label) {
-  await button(label, dialog()).click();
-  await page.getByRole('dialog').waitFor({ state: 'detached' });
-}
-
+setUpConsole({
+  nodes: 2,
+  token: async (folder, node) => modelCard(await createToken(folder), { serial: `CARD000${node}` }),
+});
 beforeAll(async () => {
-  const token = async (folder, node) => modelCard(await createToken(folder), { serial: `CARD000${node}` });
-  [sandbox, browser] = [await startSandbox({ nodes: 2, token }), await launchChromium()];
-  admin = await createUser(sandbox, { role: 'admin' });
   await store('orders/db', { password: PASSWORD, user: 'orders' }, { description: 'The orders database' });
   await store('billing/api', { key: 'k' });
   await sandbox.createNamespace('orders');
@@ -73,11 +48,6 @@ beforeAll(async () => {
     await sandbox.kube.create(hsmSecrets, { metadata: { namespace: 'orders', name }, spec });
   }
 });
-afterEach(async () => {
-  await page.context().close();
-  if (faults.length > 0) throw new Error(faults.join('\n'));
-});
-afterAll(() => Promise.all([browser?.close(), sandbox?.stop()]));
 
 describe('signing in', () => {
   test('a link from kubectl hsm ui works once and leaves the address', async () => {
@@ -174,122 +144,6 @@ describe('secrets', () => {
     expect(valueReads()).toEqual([expect.stringContaining('key=password')]);
     await page.keyboard.press('Enter');
     await page.getByText(PASSWORD).waitFor({ state: 'detached' });
-  });
-
-  test('copying a value does not show it', async () => {
-    await openSecret('orders/db');
-    await button('Copy password').click();
-    await see('Copied password');
-    expect(await page.evaluate('navigator.clipboard.readText()')).toBe(PASSWORD);
-    expect(await page.content()).not.toContain(PASSWORD);
-  });
-
-  test('a new secret takes typed, generated, uploaded and pasted values', async () => {
-    const bytes = Buffer.from([0, 255, 13, 10, 128]);
-    await open('secrets');
-    await button('New secret').click();
-    await field('Path').fill('orders/db');
-    await field('Key').fill('typed');
-    await field('Value').fill('two\nlines');
-    await button('Add a key').click();
-    await field('Key').last().fill('generated');
-    await button('Generate').last().click();
-    await button('Add a key').click();
-    const [chooser] = await Promise.all([
-      page.waitForEvent('filechooser'),
-      button('Upload a file').last().click(),
-    ]);
-    await chooser.setFiles({ name: 'store.p12', mimeType: 'application/octet-stream', buffer: bytes });
-    await button('Paste a .env').click();
-    await field('Contents of a .env file').fill('A=1\nA=2');
-    await button('Turn into keys').click();
-    await see('line 2');
-    await field('Contents of a .env file').fill('# note\nexport PIN=0123 # door\n__proto__="a b"');
-    await see('starts a comment');
-    await button('Create').click();
-    await see('already exists');
-    await field('Path').fill('orders/new');
-    await confirm('Create');
-
-    expect(await stored('orders/new')).toEqual({
-      typed: 'two\nlines',
-      generated: expect.stringMatching(/^\w{32}$/),
-      'store.p12': bytes.toString('latin1'),
-      PIN: '0123',
-      ['__proto__']: 'a b',
-    });
-    await button('Reveal store.p12').click();
-    await see('Binary, 5 bytes');
-    const [download] = await Promise.all([
-      page.waitForEvent('download'),
-      button('Download store.p12').click(),
-    ]);
-    expect(await buffer(await download.createReadStream())).toEqual(bytes);
-  });
-
-  test('one key is edited or removed alone, and a rollback undoes it', async () => {
-    await store('edited', { a: '1', b: 'admin123', c: '3' });
-    await openSecret('edited');
-    await button('Remove c').click();
-    await confirm('Remove');
-    await button('Remove c').waitFor({ state: 'detached' });
-    await button('Edit a').click();
-    await field('Value').fill('2');
-    await confirm('Save');
-    expect(await stored('edited')).toEqual({ a: '2', b: 'admin123' });
-
-    await page.getByText('History').click();
-    await button('Roll back').click();
-    await confirm('Roll back');
-    expect(await stored('edited')).toEqual({ a: '1', b: 'admin123' });
-  });
-
-  test.each([
-    ['changed', (path) => store(path, { b: 'theirs' }), { a: 'mine', b: 'theirs' }],
-    ['deleted', (path) => admin.api.deleteSecret(path), { a: 'mine' }],
-  ])(
-    'editing a secret that someone %s is a conflict that keeps the input',
-    async (path, interfere, result) => {
-      await store(path, { a: 'first' });
-      await openSecret(path);
-      await button('Edit a').click();
-      await field('Value').fill('mine');
-      const { version } = await interfere(path);
-      // The page learns of the other change before the user saves.
-      await see(path === 'deleted' ? 'There is no secret' : version);
-      await button('Save').click();
-      await see(`Conflict: someone ${path} this secret`);
-      expect((await admin.api.history(path)).versions[0].version).toBe(version);
-      expect(await field('Value').inputValue()).toBe('mine');
-      await confirm('Save anyway');
-      expect(await stored(path)).toEqual(result);
-    },
-  );
-
-  test('delete shows what depends on the secret and asks for its name', async () => {
-    await store('orders/doomed', { a: '1' });
-    const spec = { parentRef: sandbox.parentRef, path: 'orders/doomed', secretName: 'needy-secret' };
-    const metadata = { namespace: 'orders', name: 'needy' };
-    await sandbox.kube.create(hsmSecrets, { metadata, spec });
-    await openSecret('orders/doomed');
-    await button('Delete').click();
-    await see('Secret needy-secret', dialog());
-    await field('Type the path to confirm').fill('orders/doom');
-    expect(await button('Delete', dialog()).isDisabled()).toBe(true);
-    await field('Type the path to confirm').fill('orders/doomed');
-    await confirm('Delete');
-    await expect(stored('orders/doomed')).rejects.toMatchObject({ code: 'secret_not_found' });
-    await sandbox.kube.delete(hsmSecrets, metadata);
-  });
-
-  test('markup in a description, label, key or value is shown as text', async () => {
-    const markup = '<img src=x onerror="document.title=1"><b>bold';
-    await store('markup', { '<i>key': markup }, { description: markup, labels: { '<u>': markup } });
-    await openSecret('markup');
-    await button('Reveal <i>key').click();
-    await page.locator('pre').waitFor();
-    expect(await page.getByText(markup, { exact: true }).count()).toBe(3);
-    expect(await page.locator('main :is(img, b, i, u)').count()).toBe(0);
   });
 });
 
