@@ -763,17 +763,44 @@ spec:
       expression: oldObject.spec.?hsmSecretSpec.orValue(oldObject.spec).deletionPolicy == 'Retain'
     - name: edited
       expression: oldObject.metadata.generation > 1
-    - name: claimed
-      expression: "!oldObject.status.?conditions.orValue([]).exists(c, c.reason == 'Unclaimed')"
     - name: cascading
       expression: request.options.?propagationPolicy.orValue('') != 'Orphan'
   validations:
+    # Two edits that status has not seen may have been to Delete and back.
     - expression: >-
-        oldObject.status.?retained.orValue(false) ||
+        (oldObject.status.?retained.orValue(false) && oldObject.status.conditions.exists(
+        c, c.?observedGeneration.orValue(0) + 1 >= oldObject.metadata.generation)) ||
         (namespaceObject != null && has(namespaceObject.metadata.deletionTimestamp))
       message: >-
         deletionPolicy Retain is not in force yet, so the Secret would be deleted too.
-        Try again once status.retained is true, or delete with --cascade=orphan.
+        Try again once the operator has set status.retained, or delete with --cascade=orphan.
+---
+# The finalizer "orphan" is the only trace of --cascade=orphan, and garbage collection removes it at once.
+# This keeps it until the operator has seen it and released its own. Garbage collection then tries again.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: hsm-secrets-operator-orphan-guard
+  labels:
+    app.kubernetes.io/name: "hsm-secrets-operator"
+    app.kubernetes.io/instance: "hsm-secrets-operator"
+    app.kubernetes.io/part-of: hsm-secrets-operator
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [hsm.j5t.io]
+        apiVersions: ["*"]
+        operations: [UPDATE]
+        resources: [hsmsecrets, hsmpushsecrets]
+  matchConditions:
+    - name: orphaning
+      expression: has(oldObject.metadata.deletionTimestamp) && 'orphan' in oldObject.metadata.?finalizers.orValue([])
+  validations:
+    - expression: >-
+        'orphan' in object.metadata.?finalizers.orValue([]) ||
+        !('hsmsecret.hsm.j5t.io/finalizer' in object.metadata.?finalizers.orValue([]))
+      message: The operator has yet to see that this deletion orphans, and would delete the data.
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -786,4 +813,17 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   policyName: hsm-secrets-operator-retain-guard
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: hsm-secrets-operator-orphan-guard
+  labels:
+    app.kubernetes.io/name: "hsm-secrets-operator"
+    app.kubernetes.io/instance: "hsm-secrets-operator"
+    app.kubernetes.io/part-of: hsm-secrets-operator
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: hsm-secrets-operator-orphan-guard
   validationActions: [Deny]
