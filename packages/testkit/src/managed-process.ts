@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { appendFileSync, closeSync, openSync, readFileSync } from 'node:fs';
 import { basename } from 'node:path';
 import { eventually } from './eventually.ts';
+import { guardGroup } from './guards.ts';
 
 export interface ProcessSpec {
   command: string;
@@ -14,7 +15,7 @@ export interface ProcessSpec {
   probe: () => unknown;
   startTimeoutMs?: number;
   /** Told when it becomes usable and when it ends. `start`, `stop` and `kill` wait for it. */
-  report?: (isUp: boolean) => Promise<void>;
+  report?: () => Promise<void>;
 }
 
 export interface Exit {
@@ -23,7 +24,7 @@ export interface Exit {
 }
 
 const STOP_GRACE_MS = 30_000;
-const LEFTOVER_GRACE_MS = 5_000;
+const RESTART_PAUSE_MS = 1000;
 
 /** A background program that can be stopped and started again, and that never outlives this process. */
 export class ManagedProcess {
@@ -31,6 +32,8 @@ export class ManagedProcess {
   readonly #spec: ProcessSpec;
   #child: ChildProcess | undefined;
   #exit: Promise<Exit> = Promise.resolve({ code: null, signal: null });
+  #isWanted = false;
+  #restartsItself = false;
 
   constructor(spec: ProcessSpec) {
     this.#spec = spec;
@@ -49,7 +52,10 @@ export class ManagedProcess {
 
   /** Starts it unless it is running, and waits until it can be used. */
   async start(): Promise<void> {
+    const name = basename(this.#spec.logFile, '.log');
+    this.#isWanted = true;
     if (!this.#child) await this.#exit;
+    if (!this.#isWanted) throw new Error(`${name} was stopped before it could start`);
     if (!this.#child) this.#spawn();
     const ended = new AbortController();
     void this.#exit.then(({ code, signal }) => ended.abort(new Error(`It ended with ${signal ?? code}`)));
@@ -59,20 +65,26 @@ export class ManagedProcess {
         signal: ended.signal,
       });
     } catch (error) {
-      const name = basename(this.#spec.logFile, '.log');
       throw new Error(`${name} did not start. Its log ends:\n${this.logs().slice(-3000)}`, { cause: error });
     }
-    await this.#spec.report?.(true);
+    await this.#spec.report?.();
+  }
+
+  /** From now on, an end that `stop` or `kill` did not ask for is followed by a new start, as in a pod. */
+  keepRunning(): void {
+    this.#restartsItself = true;
   }
 
   /** Sends SIGTERM, and SIGKILL after a pod's usual grace period. */
   async stop(): Promise<Exit> {
+    this.#isWanted = false;
     const overdue = setTimeout(() => this.signal('SIGKILL'), STOP_GRACE_MS);
     this.signal('SIGTERM');
     return this.#exit.finally(() => clearTimeout(overdue));
   }
 
   kill(): Promise<Exit> {
+    this.#isWanted = false;
     this.signal('SIGKILL');
     return this.#exit;
   }
@@ -107,31 +119,16 @@ export class ManagedProcess {
       .catch((error: Error) => appendFileSync(logFile, `${error.message}\n`))
       .then(async () => {
         this.#child = undefined;
-        await Promise.all([endGroup?.(), this.#spec.report?.(false)]);
+        await Promise.all([endGroup?.(), this.#spec.report?.()]);
+        if (this.#restartsItself) this.#restartSoon();
         return { code: child.exitCode, signal: child.signalCode };
       });
   }
-}
 
-/** Kills a process group when a pipe from this process closes, which happens however this process dies. */
-function guardGroup(group: number): () => Promise<void> {
-  const guard = spawn('sh', ['-c', 'read -r _; kill -s KILL -- "-$0"', String(group)], {
-    detached: true,
-    stdio: ['pipe', 'ignore', 'ignore'],
-  });
-  const guardEnded = once(guard, 'exit');
-  return async () => {
-    // Children get time to leave by themselves: SIGKILL inside a call can destroy a SoftHSM token.
-    await eventually(() => !hasMembers(group), { timeoutMs: LEFTOVER_GRACE_MS }).catch(() => {});
-    guard.stdin.end();
-    await guardEnded;
-  };
-}
-
-function hasMembers(group: number): boolean {
-  try {
-    return process.kill(-group, 0);
-  } catch {
-    return false;
+  #restartSoon(): void {
+    setTimeout(() => {
+      // A failed start is in the log, and its end leads here again.
+      if (this.#isWanted) this.start().catch(() => {});
+    }, RESTART_PAUSE_MS).unref();
   }
 }

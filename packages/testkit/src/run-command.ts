@@ -30,7 +30,7 @@ export async function runCommand(
 ): Promise<CommandResult> {
   const child = spawn(command, args, { cwd, env: { ...process.env, ...env } });
   // `spawn`'s own timeout keeps running when the program cannot be started.
-  using _deadline = setTimeout(() => child.kill(), timeoutMs);
+  using _deadline = setTimeout(() => child.kill('SIGKILL'), timeoutMs);
   // A command may exit without reading its input; its exit code tells the story.
   child.stdin.on('error', () => {}).end(input);
   const [stdoutBytes, stderr] = await Promise.all([
@@ -39,9 +39,12 @@ export async function runCommand(
     once(child, 'close'),
   ]);
   const stdout = stdoutBytes.toString();
+  const line = [command, ...args].join(' ');
+  // Even where a failure is allowed: a hang must not pass for a refusal.
+  if (child.killed) throw new Error(`${line} did not end within ${timeoutMs} ms\n${stdout}${stderr}`);
   if (child.exitCode !== 0 && !allowFailure) {
     const ending = child.signalCode ?? `exit code ${child.exitCode}`;
-    throw new Error(`${command} ${args.join(' ')} ended with ${ending}\n${stdout}${stderr}`);
+    throw new Error(`${line} ended with ${ending}\n${stdout}${stderr}`);
   }
   return { code: child.exitCode, stdout, stdoutBytes, stderr };
 }

@@ -1,21 +1,16 @@
 import { createReadStream, statSync } from 'node:fs';
-import { createInterface } from 'node:readline';
 
 export interface AuditEntry {
   verb: string;
-  stage: string;
   requestURI: string;
-  userAgent?: string;
   user: { username: string };
   objectRef?: {
-    apiGroup?: string;
     resource: string;
     subresource?: string;
     namespace?: string;
     name?: string;
   };
   responseStatus?: { code: number; message?: string };
-  requestReceivedTimestamp: string;
 }
 
 export const AUDIT_POLICY = {
@@ -42,11 +37,15 @@ export class AuditLog {
 
   async entries({ since = 0, user }: { since?: number; user?: string } = {}): Promise<AuditEntry[]> {
     const entries: AuditEntry[] = [];
-    for await (const line of createInterface({ input: createReadStream(this.path, { start: since }) })) {
-      // A read can overlap the server's write, and so see part of an entry.
-      if (!line.startsWith('{"kind"') || !line.endsWith('}')) continue;
-      const entry = JSON.parse(line) as AuditEntry;
-      if (user === undefined || entry.user.username === user) entries.push(entry);
+    // A mark or a read can overlap the server's write, so the first and last lines may be parts of entries.
+    let unfinished = '';
+    for await (const chunk of createReadStream(this.path, { start: since, encoding: 'utf8' })) {
+      const lines = (unfinished + chunk).split('\n');
+      unfinished = lines.pop() ?? '';
+      for (const line of lines.filter((each) => each.startsWith('{"kind":"Event"'))) {
+        const entry = JSON.parse(line) as AuditEntry;
+        if (user === undefined || entry.user.username === user) entries.push(entry);
+      }
     }
     return entries;
   }

@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto';
-import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { mkdir, writeFile } from 'node:fs/promises';
 import http from 'node:http';
 import https from 'node:https';
-import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { KubeConfig } from '@kubernetes/client-node';
 import { eventually } from '../eventually.ts';
+import { guardedFolder } from '../guards.ts';
 import { ManagedProcess } from '../managed-process.ts';
 import { LOOPBACK, Ports } from '../ports.ts';
 import { type Runner, runnerFor } from '../run-command.ts';
@@ -42,7 +42,7 @@ export interface ControlPlane extends AsyncDisposable {
   stop(): Promise<void>;
 }
 
-export type KubeconfigUser = ({ token: string } | { certificate: Subject }) & {
+type KubeconfigUser = ({ token: string } | { certificate: Subject }) & {
   namespace?: string;
   server?: string;
 };
@@ -53,8 +53,7 @@ const CONTROLLERS_WITHOUT_NODES = 'garbagecollector,namespace,serviceaccount,clu
 /** Starts real etcd, kube-apiserver and kube-controller-manager on free loopback ports. */
 export async function startControlPlane(options: ControlPlaneOptions = {}): Promise<ControlPlane> {
   await using cleanup = new AsyncDisposableStack();
-  const dir = options.dir ?? (await mkdtemp(join(tmpdir(), 'hsm-')));
-  if (!options.dir) cleanup.defer(() => rm(dir, { recursive: true, force: true, maxRetries: 3 }));
+  const dir = options.dir ?? cleanup.use(await guardedFolder()).path;
   const state = join(dir, 'control-plane');
   await mkdir(state, { recursive: true, mode: 0o700 });
   await mkdir(join(dir, 'logs'), { recursive: true });

@@ -25,15 +25,10 @@ export class ApiLink {
     for (const socket of this.#sockets) socket.destroy();
   }
 
-  /** Loses all traffic without closing anything, as a partition does, until `drop` or `resume`. */
+  /** Loses all traffic without closing anything, as a partition does, until `drop`. */
   silence(): void {
     this.#isSilent = true;
     for (const socket of this.#sockets) socket.unpipe().resume();
-  }
-
-  /** Lets new connections through. Those that were silenced stay dead. */
-  resume(): void {
-    this.#isSilent = false;
   }
 
   close(): void {

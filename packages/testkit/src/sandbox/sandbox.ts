@@ -94,15 +94,22 @@ export async function startSandbox<Token extends SandboxToken = SoftToken>(
 
   const agentCertificate = new Informer(kube, secrets, silentLog, {
     namespace: OPERATOR_NAMESPACE,
-    fieldSelector: `metadata.name=${operatorEnv?.HSM_TLS_SERVER_SECRET ?? `${RELEASE}-agent-tls`}`,
+    fieldSelector: `metadata.name=${RELEASE}-agent-tls`,
   });
+  const isProjected = Promise.withResolvers<void>();
   agentCertificate.onChange((_, secret) => {
-    for (const node of nodes) if (secret?.data) projectSecret(node.tlsDir, secret.data);
+    if (!secret?.data) return;
+    for (const node of nodes) projectSecret(node.tlsDir, secret.data);
+    isProjected.resolve();
   });
   await agentCertificate.start(cleanup.adopt(new AbortController(), (watch) => watch.abort()).signal);
   await Promise.all([
     ...operators.map(({ process }) => process.start()),
-    ...nodes.map(({ agent }) => agent.start()),
+    ...nodes.map(async ({ agent }) => {
+      // An agent that starts without its certificate looks again only seconds later.
+      if (replicas > 0) await isProjected.promise;
+      await agent.start();
+    }),
   ]);
 
   const logs = async () => {

@@ -12,8 +12,8 @@ import type { Kubelet } from './kubelet.ts';
 export interface SandboxToken {
   module: string;
   env: NodeJS.ProcessEnv;
-  unplug(): unknown;
-  plug(): unknown;
+  unplug(): Promise<void>;
+  plug(): Promise<void>;
 }
 
 export interface Host {
@@ -29,15 +29,11 @@ const httpUrl = (port: number) => `http://${LOOPBACK}:${port}`;
 
 export interface SandboxNode<Token extends SandboxToken> {
   name: string;
-  podName: string;
   token: Token;
   agent: ManagedProcess;
-  grpcPort: number;
   healthPort: number;
   metricsUrl: string;
   tlsDir: string;
-  /** Empty: tests may build a USB tree in it. */
-  sysfsRoot: string;
   unplug(): Promise<void>;
   plug(): Promise<void>;
 }
@@ -49,13 +45,12 @@ export async function addNode<Token extends SandboxToken>(
   env: NodeJS.ProcessEnv = {},
 ): Promise<SandboxNode<Token>> {
   const name = `node-${number}`;
-  const podName = `${RELEASE}-agent-${number}`;
   const [grpcPort, healthPort] = [await ports.reserve(), await ports.reserve()];
   const [tlsDir, sysfsRoot] = [join(plane.dir, name, 'tls'), join(plane.dir, name, 'sys')];
   for (const folder of [tlsDir, sysfsRoot]) await mkdir(folder, { recursive: true });
   await kubelet.addNode(name, { 'hsm.j5t.io/enabled': 'true' });
   const agent = await kubelet.addPod({
-    name: podName,
+    name: `${RELEASE}-agent-${number}`,
     nodeName: name,
     labels: { ...RELEASE_LABELS, 'app.kubernetes.io/component': 'agent' },
     program: programs['hsm-agent'],
@@ -64,6 +59,7 @@ export async function addNode<Token extends SandboxToken>(
       HSM_AGENT_PORT: String(grpcPort),
       HSM_HEALTH_PORT: String(healthPort),
       HSM_TLS_DIR: tlsDir,
+      // Empty, so that the agent leaves this machine's own USB devices alone.
       HSM_SYSFS_ROOT: sysfsRoot,
       ...token.env,
       ...env,
@@ -74,20 +70,13 @@ export async function addNode<Token extends SandboxToken>(
   });
   return {
     name,
-    podName,
     token,
     agent,
-    grpcPort,
     healthPort,
     metricsUrl: `${httpUrl(healthPort)}/metrics`,
     tlsDir,
-    sysfsRoot,
-    unplug: async () => {
-      await token.unplug();
-    },
-    plug: async () => {
-      await token.plug();
-    },
+    unplug: () => token.unplug(),
+    plug: () => token.plug(),
   };
 }
 
@@ -96,7 +85,6 @@ export interface SandboxOperator {
   process: ManagedProcess;
   /** The REST API and the console, over plain HTTP. */
   apiUrl: string;
-  apiPort: number;
   apiTlsPort: number;
   healthPort: number;
   metricsUrl: string;
@@ -141,7 +129,6 @@ export async function addOperator(
     podName,
     process: operator,
     apiUrl: httpUrl(apiPort),
-    apiPort,
     apiTlsPort,
     healthPort,
     metricsUrl: `${httpUrl(metricsPort)}/metrics`,

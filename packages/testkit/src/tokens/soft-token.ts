@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { cp, mkdir, readdir, rename, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
+import { text } from 'node:stream/consumers';
 import { runCommand } from '../run-command.ts';
 import type { ObjectRequest, TokenObject } from './object-process.ts';
 import { plainObjects, type PlainSecret } from './plain-objects.ts';
@@ -13,7 +14,7 @@ export const TOKEN_SO_PIN = '3537363231383830';
 export type ObjectChanges = Omit<ObjectRequest, 'module' | 'pin'>;
 
 export function softHsmModule(): string {
-  const found = ['/usr/lib', '/usr/lib64', '/usr/local/lib', '/opt/homebrew/lib']
+  const found = ['/usr/lib', '/usr/lib64', '/usr/local/lib']
     .map((folder) => join(folder, 'softhsm/libsofthsm2.so'))
     .find((path) => existsSync(path));
   if (!found) throw new Error('SoftHSM is not installed: libsofthsm2.so was not found');
@@ -79,6 +80,7 @@ export class SoftToken {
       env: { ...process.env, ...this.env },
       execArgv: [],
       serialization: 'advanced',
+      stdio: ['ignore', 'ignore', 'pipe', 'ipc'],
     });
     let objects: TokenObject[] | undefined;
     child.on('message', (reply: TokenObject[]) => {
@@ -86,8 +88,8 @@ export class SoftToken {
       child.disconnect();
     });
     child.send({ ...changes, module: softHsmModule(), pin: this.pin });
-    await once(child, 'exit');
-    if (!objects) throw new Error(`Could not reach the token in ${this.folder}`);
+    const [complaint] = await Promise.all([text(child.stderr!), once(child, 'exit')]);
+    if (!objects) throw new Error(`Could not reach the token in ${this.folder}: ${complaint}`);
     return objects;
   }
 }
