@@ -50,12 +50,31 @@ test("up leaves another folder's files alone", async () => {
   rmSync(join(dir, 'env'));
 });
 
+test('a token with another PIN is refused before anything is changed', async () => {
+  const { folder } = await createToken(join(scratch, 'other-pin'), { pin: '111111' });
+
+  expect((await sandbox('up', '--token-from', folder)).stderr).toContain(
+    "does not open with the sandbox's PIN",
+  );
+
+  expect(existsSync(join(dir, 'sandbox.json'))).toBe(false);
+});
+
 describe('a running sandbox', () => {
   const read = 'kubectl hsm get carried --key password --raw';
+  let ups;
   beforeAll(async () => {
     const token = await createToken(join(scratch, 'token'));
     await token.writePlain({ carried: { data: { password: 'from-before' } } });
-    await expectSuccess('up', '--nodes', '2', '--token-from', token.folder);
+    const up = () => sandbox('up', '--nodes', '2', '--token-from', token.folder);
+    ups = await Promise.all([up(), up()]);
+  });
+
+  test('is started by one of two ups at once, and the other is refused', () => {
+    expect(ups.toSorted((a, b) => a.code - b.code)).toMatchObject([
+      { code: 0, stderr: '' },
+      { code: 1, stderr: expect.stringMatching(/is starting|already running/) },
+    ]);
   });
 
   test('serves the copied token, with every command on the PATH', async () => {
@@ -77,6 +96,18 @@ describe('a running sandbox', () => {
 
   test.each([[['operator']], [['apiserver']], [['agent', '1']]])('restarts %j', async (target) => {
     await expectSuccess('restart', ...target);
+    await eventually(async () => expect(await shell(read)).toBe('from-before'));
+  });
+
+  test('brings back an operator that dies', async () => {
+    const { pid } = JSON.parse(readFileSync(join(dir, 'sandbox.json'), 'utf8'));
+    const operatorPid = async () =>
+      Number((await runCommand('pgrep', ['-P', String(pid), '-f', 'hsm-operator.js'])).stdout);
+    const first = await operatorPid();
+
+    process.kill(first, 'SIGTERM');
+
+    await eventually(async () => expect(await operatorPid()).not.toBe(first));
     await eventually(async () => expect(await shell(read)).toBe('from-before'));
   });
 

@@ -1,13 +1,14 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { openSync } from 'node:fs';
-import { cp, mkdtempDisposable, readdir, readFile } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
+import { readdir, readFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { Argument, Command, InvalidArgumentError } from 'commander';
+import { guardedFolder } from '../guards.ts';
 import { repositoryRoot } from '../repository.ts';
+import { createToken, TOKEN_PIN } from '../tokens/soft-token.ts';
 import type { DaemonReport, DaemonSettings } from './daemon.ts';
-import { claimFolder, controlFile } from './sandbox-folder.ts';
+import { claimFolder, controlFile, reserveFolder } from './sandbox-folder.ts';
 
 const MAX_NODES = 16;
 
@@ -35,16 +36,14 @@ async function command(dir: string, ...words: (string | number)[]): Promise<void
   throw new Error(`No sandbox is running in ${dir}. Start one with: npm run sandbox -- up`);
 }
 
-async function up({ dir, nodes, tokenFrom }: DaemonSettings): Promise<void> {
+async function up({ dir, nodes, tokenFrom }: { dir: string; nodes: number; tokenFrom?: string }) {
+  await using _reserved = await reserveFolder(dir);
   if (await send(dir, 'ping'))
     throw new Error(`A sandbox is already running in ${dir}. Stop it with "down".`);
-  // The token may be in the folder that is about to be cleared.
-  await using staging = await mkdtempDisposable(join(tmpdir(), 'hsm-token-'));
-  if (tokenFrom) await cp(await findToken(tokenFrom), staging.path, { recursive: true });
-  await claimFolder(dir);
+  await (tokenFrom ? claimFolderWithToken(dir, tokenFrom) : claimFolder(dir));
 
   const log = openSync(join(dir, 'logs/sandbox.log'), 'a');
-  const settings: DaemonSettings = { dir, nodes, tokenFrom: tokenFrom && staging.path };
+  const settings: DaemonSettings = { dir, nodes, hasFirstToken: Boolean(tokenFrom) };
   const daemon = fork(join(import.meta.dirname, 'daemon.ts'), [JSON.stringify(settings)], {
     detached: true,
     stdio: ['ignore', log, log, 'ipc'],
@@ -59,6 +58,17 @@ async function up({ dir, nodes, tokenFrom }: DaemonSettings): Promise<void> {
   console.log(
     `The sandbox is ready, with its REST API at ${report.apiUrl}. To use it:\n\n  . ${join(dir, 'env')}`,
   );
+}
+
+/** The token may be in the folder that is about to be cleared, so it is back in place before anything can fail. */
+async function claimFolderWithToken(dir: string, tokenFrom: string): Promise<void> {
+  await using staging = await guardedFolder();
+  const copy = await createToken(staging.path, { from: await findToken(tokenFrom) });
+  await copy.readObjects().catch(() => {
+    throw new Error(`The token in ${tokenFrom} does not open with the sandbox's PIN, ${TOKEN_PIN}.`);
+  });
+  await claimFolder(dir);
+  await createToken(join(dir, 'node-1'), { from: await findToken(staging.path) });
 }
 
 /** The folder of the one SoftHSM token at or under `folder`. */
@@ -98,6 +108,7 @@ subcommand('restart', 'restart a process, and return when it is ready')
   .argument('[node]', "the agent's node", nodeNumber, 1)
   .action((target: string, node: number, { dir }: Located) => command(dir, target, node));
 subcommand('down', 'stop every process, and keep the logs and tokens').action(async ({ dir }: Located) => {
+  await using _reserved = await reserveFolder(dir);
   console.log((await send(dir, 'down')) ? 'The sandbox has stopped.' : `No sandbox is running in ${dir}.`);
 });
 

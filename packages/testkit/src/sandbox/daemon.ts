@@ -6,19 +6,20 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { describeError } from '@hsm/runtime/log';
 import { LOOPBACK } from '../ports.ts';
-import { createToken } from '../tokens/soft-token.ts';
+import { createToken, SoftToken } from '../tokens/soft-token.ts';
 import { controlFile, lockFolder, writeShellEnvironment } from './sandbox-folder.ts';
 import { type Sandbox, startSandbox } from './sandbox.ts';
 
 export interface DaemonSettings {
   dir: string;
   nodes: number;
-  tokenFrom?: string;
+  /** Node 1's token is in its folder already. */
+  hasFirstToken: boolean;
 }
 
 export type DaemonReport = { apiUrl: string } | { error: string };
 
-const { dir, nodes, tokenFrom } = JSON.parse(process.argv[2] ?? '') as DaemonSettings;
+const { dir, nodes, hasFirstToken } = JSON.parse(process.argv[2] ?? '') as DaemonSettings;
 const report = (message: DaemonReport) => new Promise((sent) => process.send?.(message, sent));
 
 async function obey(sandbox: Sandbox, [command, number]: string[]): Promise<unknown> {
@@ -49,9 +50,13 @@ async function obey(sandbox: Sandbox, [command, number]: string[]): Promise<unkn
 const abandon = () => process.exit(1);
 process.once('disconnect', abandon);
 try {
-  const token = (folder: string, node: number) =>
-    createToken(folder, { from: node === 1 ? tokenFrom : undefined, lockFolder: lockFolder(dir) });
+  const options = { lockFolder: lockFolder(dir) };
+  const token = async (folder: string, node: number) =>
+    node === 1 && hasFirstToken ? new SoftToken(folder, options) : createToken(folder, options);
   const sandbox = await startSandbox({ dir, nodes, token });
+  // An operator exits when it loses its Lease, as it does when the API server is slow to restart.
+  for (const operator of sandbox.operators) operator.process.keepRunning();
+  for (const { agent } of sandbox.nodes) agent.keepRunning();
   await writeShellEnvironment(dir, sandbox.kubeconfigPath);
 
   const key = randomUUID();

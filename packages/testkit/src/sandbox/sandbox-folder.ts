@@ -1,5 +1,8 @@
+import { hash } from 'node:crypto';
+import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { mkdir, readdir, rm, writeFile } from 'node:fs/promises';
+import { createServer } from 'node:net';
 import { dirname, join } from 'node:path';
 import { builtPrograms } from '../repository.ts';
 
@@ -9,6 +12,17 @@ export const controlFile = (dir: string) => join(dir, 'sandbox.json');
 export const lockFolder = (dir: string) => join(dir, 'locks');
 
 const OUR_ENTRIES = /^(env|bin|locks|logs|audit\.log|control-plane|node-\d+)$/;
+
+/** Keeps out a second `up` or `down`, by a socket in Linux's abstract namespace: the kernel frees it when we die. */
+export async function reserveFolder(dir: string): Promise<AsyncDisposable> {
+  const lock = createServer().listen(`\0hsm-sandbox-${hash('sha256', dir)}`);
+  await once(lock, 'listening').catch((error: unknown) => {
+    throw new Error(`The sandbox in ${dir} is starting or stopping. Try again when it has.`, {
+      cause: error,
+    });
+  });
+  return lock;
+}
 
 /** Clears what an earlier sandbox left, and nothing else. */
 export async function claimFolder(dir: string): Promise<void> {
