@@ -1,5 +1,5 @@
 # A Pico HSM on any node that runs an agent. First store its user PIN:
-# read -rs PIN && printf %s "$PIN" | kubectl create secret generic hsm-pin -n hsm-secrets-operator-system --from-file=pin=/dev/stdin
+# IFS= read -rs PIN && printf %s "$PIN" | kubectl create secret generic hsm-pin -n hsm-secrets-operator-system --from-file=pin=/dev/stdin
 apiVersion: hsm.j5t.io/v1alpha1
 kind: HSMDevice
 metadata:

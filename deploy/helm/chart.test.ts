@@ -279,24 +279,23 @@ describe('on an API server', () => {
     expect(stdout).toMatch(/poddisruptionbudget.*applied/);
   });
 
-  test('applies as a kustomization, with every CRD, which GitOps tools leave alone as they do the namespace', async () => {
-    const { stdout } = await plane.kubectl([
-      'apply',
-      '--server-side',
-      '--force-conflicts',
-      '-k',
-      `${repositoryRoot}/deploy`,
-    ]);
-
+  test('applies as a kustomization, whose CRDs and namespace outlive a removal or a prune', async () => {
+    const deploy = `${repositoryRoot}/deploy`;
+    const { stdout } = await plane.kubectl(['apply', '--server-side', '--force-conflicts', '-k', deploy]);
     expect(stdout.match(/^customresourcedefinition/gm)).toHaveLength(readdirSync(crdFolder).length);
     expect(stdout).toContain(`deployment.apps/${RELEASE}-controller-manager`);
-    const kept = await plane.kubectl(['get', 'crd,namespace,deployment', '-A', '-o', 'json']);
-    expect(
-      JSON.parse(kept.stdout)
-        .items.filter(
-          ({ metadata }) => metadata.annotations?.['kustomize.toolkit.fluxcd.io/prune'] === 'disabled',
-        )
-        .map(({ kind }) => kind),
-    ).toEqual([...readdirSync(crdFolder).map(() => 'CustomResourceDefinition'), 'Namespace']);
+
+    await plane.kubectl(['delete', '-f', `${deploy}/manifests/operator.yaml`]);
+
+    const { items } = JSON.parse((await plane.kubectl(['get', 'crd,namespace', '-o', 'json'])).stdout);
+    const kept = items.filter(
+      ({ metadata }) =>
+        !metadata.deletionTimestamp &&
+        metadata.annotations?.['kustomize.toolkit.fluxcd.io/prune'] === 'disabled',
+    );
+    expect(kept.map(({ kind }) => kind)).toEqual([
+      ...readdirSync(crdFolder).map(() => 'CustomResourceDefinition'),
+      'Namespace',
+    ]);
   });
 });

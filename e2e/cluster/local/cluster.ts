@@ -1,4 +1,4 @@
-// Starts the cluster and runs a command against it. main.ts runs this in new namespaces, whose end is the teardown.
+// Starts the cluster and runs a command against it. run-locally.ts runs this in new namespaces, whose end is the teardown.
 // usage: cluster.ts CGROUP_NAME COMMAND...
 import { mkdir, symlink } from 'node:fs/promises';
 import { join } from 'node:path';
