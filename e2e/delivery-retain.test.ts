@@ -1,18 +1,19 @@
 import { clusterHsmSecrets } from '@hsm/api/resources/cluster-hsm-secret';
+import { hsmPushSecrets } from '@hsm/api/resources/hsm-push-secret';
 import { hsmSecrets } from '@hsm/api/resources/hsm-secret';
 import { namespaces } from '@hsm/runtime/kube/kinds';
 import { renderChart } from '@hsm/testkit/chart';
 import { eventually } from '@hsm/testkit/eventually';
 import { startSandbox } from '@hsm/testkit/sandbox/sandbox';
 import { afterAll, beforeAll, beforeEach, expect, test } from '@jest/globals';
-import { createTenant, planted } from './testing/tenant.ts';
+import { ACCESS, createTenant, planted } from './testing/tenant.ts';
 
 const values = { password: planted() };
 const retain = { deletionPolicy: 'Retain' };
 let sandbox, kube, tenant;
 
 beforeAll(async () => {
-  sandbox = await startSandbox();
+  sandbox = await startSandbox({ device: { access: ACCESS } });
   ({ kube } = sandbox);
   const items = (await renderChart()).filter(({ kind }) => kind.startsWith('ValidatingAdmissionPolicy'));
   await sandbox.kubectl(['apply', '-f', '-'], {
@@ -21,7 +22,7 @@ beforeAll(async () => {
 });
 afterAll(() => sandbox?.stop());
 beforeEach(async () => {
-  tenant = await createTenant(sandbox);
+  tenant = await createTenant(sandbox, { writer: 'true' });
 });
 
 async function createParent() {
@@ -59,11 +60,13 @@ test('a deletion is refused until a switch to Retain is in force, and no other i
   const leaving = await createTenant(sandbox);
   await leaving.sync('db', values);
   for (const name of ['db', 'orphaned', 'plain']) await tenant.sync(name, values);
-  await tenant.sync('settled', values, retain);
+  for (const name of ['settled', 'wavering']) await tenant.sync(name, values, retain);
   await operator.stop();
 
-  await tenant.create('unclaimed');
-  for (const name of ['db', 'orphaned', 'unclaimed']) await tenant.edit(name, retain);
+  // The operator makes a Secret before it writes the first status.
+  await tenant.create('unreported');
+  await tenant.edit('wavering', { deletionPolicy: 'Delete' });
+  for (const name of ['db', 'orphaned', 'unreported', 'wavering']) await tenant.edit(name, retain);
   for (const name of ['plain', 'settled']) await tenant.edit(name, { syncInterval: 31 });
   await leaving.edit('db', retain);
   await kube.patch(clusterHsmSecrets, parent, { spec: { hsmSecretSpec: retain } });
@@ -72,7 +75,9 @@ test('a deletion is refused until a switch to Retain is in force, and no other i
   await eventually(() => expect(remove('hsmsec/db', '--dry-run=server')).rejects.toThrow('not in force'));
   await expect(remove('hsmsec/db', '--cascade=foreground')).rejects.toThrow('not in force');
   await expect(kube.delete(clusterHsmSecrets, parent)).rejects.toThrow('not in force');
-  await remove('hsmsec', 'plain', 'settled', 'unclaimed');
+  for (const name of ['unreported', 'wavering'])
+    await expect(remove('hsmsec', name)).rejects.toThrow('not in force');
+  await remove('hsmsec', 'plain', 'settled');
   await remove('hsmsec/orphaned', '--cascade=orphan');
   await kube.delete(namespaces, { name: leaving.namespace });
   await eventually(async () => expect(await leaving.resource('db')).toBeUndefined());
@@ -81,4 +86,53 @@ test('a deletion is refused until a switch to Retain is in force, and no other i
   await eventually(() => kube.delete(hsmSecrets, tenant.ref('db')));
   await eventually(() => kube.delete(clusterHsmSecrets, parent));
   for (const name of ['db', 'shared', 'orphaned', 'settled']) await expectRetained(name);
+});
+
+test('--cascade=orphan keeps merged keys and a pushed path, however late the operator sees it', async () => {
+  const [{ process: operator }] = sandbox.operators;
+  const optIns = { 'hsm.j5t.io/allow-merge': 'true', 'hsm.j5t.io/allow-push': 'true' };
+  for (const name of ['merged', 'pushed'])
+    await tenant.createSecret(name, { own: 'x' }, { annotations: optIns });
+  await tenant.sync('merged', values, { creationPolicy: 'Merge' });
+  await tenant.create('pushed', { deletionPolicy: 'Delete' }, {}, hsmPushSecrets);
+  await tenant.reaches('pushed', 'Pushed', hsmPushSecrets);
+  await operator.stop();
+
+  const since = sandbox.audit.mark();
+  const both = ['-n', tenant.namespace, 'hsmsec/merged', 'hsmpushsecret/pushed'];
+  await sandbox.kubectl(['delete', ...both, '--cascade=orphan', '--wait=false']);
+  // Garbage collection has had its turn at both.
+  await eventually(async () => {
+    const patches = (await sandbox.audit.entries({ since })).filter(({ verb }) => verb === 'patch');
+    expect(patches.map(({ objectRef }) => objectRef.name)).toEqual(
+      expect.arrayContaining(['merged', 'pushed']),
+    );
+  });
+
+  await operator.start();
+  await sandbox.kubectl(['wait', '--for=delete', '--timeout=90s', ...both]);
+  expect(await tenant.data('merged')).toEqual({ own: 'x', ...values });
+  expect(await eventually(() => tenant.stored('pushed'))).toEqual({ own: 'x' });
+});
+
+test('--cascade=orphan releases an HSMPushSecret whose deletion waits for the token', async () => {
+  const [node] = sandbox.nodes;
+  await tenant.createSecret('pushed', values, { annotations: { 'hsm.j5t.io/allow-push': 'true' } });
+  await tenant.create('pushed', { deletionPolicy: 'Delete' }, {}, hsmPushSecrets);
+  await tenant.reaches('pushed', 'Pushed', hsmPushSecrets);
+  await node.unplug();
+  await tenant.reaches('pushed', 'DeviceUnavailable', hsmPushSecrets);
+  await kube.delete(hsmPushSecrets, tenant.ref('pushed'));
+  await tenant.reaches('pushed', 'DeviceUnavailable', hsmPushSecrets);
+
+  await sandbox.kubectl([
+    'delete',
+    '-n',
+    tenant.namespace,
+    'hsmpushsecret/pushed',
+    '--cascade=orphan',
+    '--timeout=30s',
+  ]);
+  await node.plug();
+  expect(await eventually(() => tenant.stored('pushed'))).toEqual(values);
 });

@@ -3,6 +3,7 @@ import { clusterHsmSecrets, type ClusterHSMSecret } from '@hsm/api/resources/clu
 import type { HSMSecret } from '@hsm/api/resources/hsm-secret';
 import { GROUP } from '@hsm/api/resources/kind';
 import { matchesSelector } from '@hsm/api/resources/label-selector';
+import { readyCondition } from '@hsm/runtime/status';
 import { asLabelValue } from '../../delivery/ownership.ts';
 import type { Services } from '../../delivery/services.ts';
 
@@ -31,8 +32,14 @@ export function isAsTemplate(parent: ClusterHSMSecret, child: HSMSecret): boolea
 }
 
 /** Whether a child's Secret would outlast it. One that has retained from the start never owned any. */
-export function isSafeToDelete({ metadata, spec, status }: HSMSecret): boolean {
-  return spec.deletionPolicy === 'Retain' && (metadata.generation === 1 || status.retained === true);
+export function isSafeToDelete(child: HSMSecret): boolean {
+  const { generation = 0 } = child.metadata;
+  // Two edits that status has not seen may have been to Delete and back.
+  const isRecent = generation - (readyCondition(child)?.observedGeneration ?? 0) <= 1;
+  return (
+    child.spec.deletionPolicy === 'Retain' &&
+    (generation === 1 || (child.status.retained === true && isRecent))
+  );
 }
 
 /** The child that a parent wants in a namespace, keeping what others have put in the metadata of `existing`. */

@@ -43,8 +43,10 @@ export function runHsmPushSecretController(
   const pushersOf = resources.index((resource) => [keyOf(sourceOf(resource))]);
   services.stores.Secret.onChange((key) => controller.add(pushersOf(key)));
   // A path or a source can be let go without being changed.
-  resources.onChange((_key, current, previous) => {
+  resources.onChange((key, current, previous) => {
     if (previous && intentChanged(current, previous)) controller.add(resources.keys());
+    // A deletion that waits for the token can be turned into one that orphans.
+    else if (current?.metadata.finalizers?.includes('orphan')) controller.add([key]);
   });
   services.hsmSecrets.onChange((_key, current, previous) => {
     const name = previous?.status.secretRef?.name;
