@@ -55,8 +55,3 @@ export function some(names: readonly string[], most = 8): string {
   const more = names.length > most ? ` and ${names.length - most} more` : '';
   return names.slice(0, most).join(', ') + more;
 }
-
-/** An argument as it must be typed, for commands that a message invites the user to paste. */
-export function shellWord(word: string): string {
-  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
-}

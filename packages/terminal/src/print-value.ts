@@ -1,7 +1,7 @@
 import { encodeValues } from '@hsm/api/rest/values';
+import { shellWord } from '@hsm/api/shell-word';
 import { Failure } from './failure.ts';
 import type { OutputOptions } from './options.ts';
-import { shellWord } from './output.ts';
 import { exactText, printable } from './printable.ts';
 import { isStructured, show } from './show.ts';
 

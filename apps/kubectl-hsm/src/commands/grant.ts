@@ -1,9 +1,10 @@
 import type { HSMDevice } from '@hsm/api/resources/hsm-device';
+import { shellWord } from '@hsm/api/shell-word';
 import { isKubeError } from '@hsm/runtime/kube/error';
 import { keyOf, type Kind } from '@hsm/runtime/kube/kind';
 import { checkPath } from '@hsm/terminal/check-path';
 import { Failure } from '@hsm/terminal/failure';
-import { note, say, shellWord } from '@hsm/terminal/output';
+import { note, say } from '@hsm/terminal/output';
 import { show, toYaml } from '@hsm/terminal/show';
 import { type Command, Option } from 'commander';
 import { connect, type Session } from '../connection/session.ts';

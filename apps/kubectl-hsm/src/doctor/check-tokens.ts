@@ -1,7 +1,8 @@
 import type { DeviceOverview, TokenOverview } from '@hsm/api/rest/device-schemas';
 import { fullness, NEARLY_FULL } from '@hsm/api/room';
+import { shellWord } from '@hsm/api/shell-word';
 import { refOf } from '@hsm/runtime/kube/kind';
-import { count, shellWord } from '@hsm/terminal/output';
+import { count } from '@hsm/terminal/output';
 import { mirrorAdvice } from '../commands/mirror.ts';
 import { roomLeft } from '../commands/token-table.ts';
 import { type Finding, findingsOf } from './finding.ts';

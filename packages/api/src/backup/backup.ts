@@ -6,7 +6,7 @@ export class BackupError extends Error {
   override readonly name = 'BackupError';
 }
 
-export interface BackupMetadata {
+interface BackupMetadata {
   readonly description: string;
   readonly labels: Readonly<Record<string, string>>;
   readonly format: string;

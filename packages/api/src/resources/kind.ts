@@ -4,7 +4,7 @@ export const GROUP = 'hsm.j5t.io';
 export const VERSION = 'v1alpha1';
 export const API_VERSION = `${GROUP}/${VERSION}`;
 
-export interface OwnerReference {
+interface OwnerReference {
   apiVersion: string;
   kind: string;
   name: string;
@@ -13,7 +13,7 @@ export interface OwnerReference {
   blockOwnerDeletion?: boolean;
 }
 
-export interface ResourceMeta {
+interface ResourceMeta {
   name: string;
   uid: string;
   resourceVersion: string;

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import type { PrinterColumn } from './kind.ts';
 
-export const condition = z.object({
+const condition = z.object({
   type: z.string().describe('Ready, Reconciling, Stalled, or a condition particular to the kind.'),
   status: z.enum(['True', 'False', 'Unknown']).describe('Whether the condition holds.'),
   reason: z.string().describe('The cause, as one PascalCase word.'),
