@@ -10,6 +10,7 @@ import { runHsmDeviceController } from './controllers/hsm-device/controller.ts';
 import { deliveredVersions } from './delivery/delivered-versions.ts';
 import { runDelivery } from './delivery/run-delivery.ts';
 import { startFleet } from './fleet/start-fleet.ts';
+import { startMissedWrites } from './mirroring/missed-writes.ts';
 import { createTokenAdmin } from './pins/token-admin.ts';
 import { serveRestApi } from './rest/serve.ts';
 import { createVault } from './vault/create-vault.ts';
@@ -30,11 +31,12 @@ await runService(log, async (signal) => {
   }
 
   const context = await startContext(config, log, signal);
-  const fleet = await startFleet(context);
+  const [fleet, missed] = await Promise.all([startFleet(context), startMissedWrites(context)]);
   const vault = createVault({
     fleet,
     log,
     pki: context.pki,
+    missed,
     delivered: deliveredVersions(context.hsmSecrets),
   });
   const admin = createTokenAdmin(context, fleet);

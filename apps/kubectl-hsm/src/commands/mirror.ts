@@ -49,7 +49,11 @@ export function addMirrorCommands(program: Command): void {
       const written = await withProgress(`Writing ${path}`, () =>
         session.client.keepCopy(path, options.keep),
       );
-      reportWrite(options.output, written, `Kept the copy of ${path} from ${options.keep}`);
+      reportWrite(
+        options.output,
+        written,
+        `Kept the ${written.keys > 0 ? 'copy' : 'deletion'} of ${path} from ${options.keep}`,
+      );
     });
 }
 
@@ -77,7 +81,13 @@ function report(format: OutputFormat, result: DeviceList): void {
     for (const device of devices) {
       say(mirrorSummary(device));
       const rows = device.mirror.differences.flatMap(({ path, copies }) =>
-        copies.map(({ token, node, state, version }) => [path, token, node, state, version]),
+        copies.map(({ token, node, state, version, deleted }) => [
+          path,
+          token,
+          node,
+          state,
+          deleted ? `${version} (deleted)` : version,
+        ]),
       );
       if (rows.length > 0) say(table([['PATH', 'TOKEN', 'NODE', 'COPY', 'VERSION'], ...rows]));
       for (const error of device.mirror.errors) warn(error);

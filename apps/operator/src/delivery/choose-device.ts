@@ -1,5 +1,6 @@
 import { accessDeniedMessage, mayAccess, type AccessRequest } from '@hsm/api/access';
 import type { Device } from '../fleet/fleet.ts';
+import { resolveCommand } from '../vault/select.ts';
 import type { Lookup, Vault, WriteResult } from '../vault/vault.ts';
 import { verdict, type Verdict } from './verdict.ts';
 
@@ -57,7 +58,7 @@ export function staleVerdict(path: string, token = 'SERIAL'): Verdict {
   return verdict(
     'DeviceStale',
     `Only an older copy of ${path} is in reach. Plug in the token with the newer one, ` +
-      `or accept this one with: kubectl hsm mirror resolve ${path} --keep ${token}`,
+      `or accept this one with: ${resolveCommand(path, token)}`,
   );
 }
 
@@ -71,10 +72,11 @@ export function verdictOnMiss(
   if (lookup.kind === 'unreadable') return verdict('SecretUnreadable', lookup.message);
   if (lookup.kind === 'unavailable') return verdict('DeviceUnavailable', lookup.message);
   if (!device.settled) return notEveryTokenAnswered(device);
-  const offline = lookup.kind === 'absent' && !lookup.complete ? ', or plug in the token that has it' : '';
+  if (lookup.kind === 'absent' && lookup.doubt)
+    return verdict('DeviceUnavailable', lookup.doubt, { retry: true });
   return verdict(
     'SecretNotFound',
-    `HSMDevice ${device.key} has no secret at ${path}. Store it with kubectl hsm create${offline}.`,
+    `HSMDevice ${device.key} has no secret at ${path}. Store it with kubectl hsm create.`,
   );
 }
 

@@ -2,26 +2,33 @@ import type { Log } from '@hsm/runtime/log';
 import { pause } from '@hsm/runtime/pause';
 import { WorkQueue } from '@hsm/runtime/queue';
 import type { Device, Fleet, Token } from '../fleet/fleet.ts';
+import { formatTag } from '../vault/version-tag.ts';
 import { batches } from './batches.ts';
 import { type Copier, expectHeld } from './copier.ts';
 import { isDamaged } from './decide.ts';
+import type { MissedWrites } from './missed-writes.ts';
 import {
   approvedTokens,
   isMirrored,
+  isOverdue,
   isSound,
   isWritable,
   lacksNewest,
   nameOf,
+  recipients,
   syncSeconds,
 } from './policy.ts';
 import { survey, type Survey } from './survey.ts';
 
 /** A write copies itself; this leaves it time to, and gathers a burst into one comparison. */
 const SETTLE_MS = 250;
+/** A version that is younger may still be on its way to the other tokens. */
+const IN_FLIGHT_MS = 10_000;
 
 interface MirrorParts {
   readonly fleet: Fleet;
   readonly copier: Copier;
+  readonly missed: MissedWrites;
   readonly log: Log;
   /** Called when `errors` changes for a device. */
   readonly onReport: (device: string) => void;
@@ -56,8 +63,7 @@ export class Mirror {
     return mirrored.flatMap((token) => {
       if (token.available)
         return this.#wanted(device, token).length > 0 ? (this.#errors.get(token) ?? []) : [];
-      const isOverdue = Date.now() - (token.unavailableSince ?? 0) >= device.gracePeriodMs;
-      return isOverdue ? `Nothing can be copied to ${nameOf(token)}: it is away` : [];
+      return isOverdue(device, token) ? `Nothing can be copied to ${nameOf(token)}: it is away` : [];
     });
   }
 
@@ -71,6 +77,7 @@ export class Mirror {
       if (error) this.#parts.log.warn(error, { device: device.key });
       this.#parts.onReport(device.key);
     }
+    await this.#recordMissed(device);
     try {
       await this.#closeRepair(device, token);
       await this.#dropTombstones(device, token);
@@ -128,6 +135,23 @@ export class Mirror {
     const failures = await this.#parts.copier.copy(device, token, paths);
     const [reason] = failures.values();
     return reason && `${failures.size} of the paths could not be copied to ${nameOf(token)}: ${reason}`;
+  }
+
+  /** A write records what it missed. This adds what came about otherwise, and clears it all once tokens agree. */
+  async #recordMissed(device: Device): Promise<void> {
+    const { missed } = this.#parts;
+    const lagging = this.survey(device).differences.filter((difference) =>
+      recipients(device, difference).some(({ state }) => state !== 'current'),
+    );
+    if (lagging.length === 0 && approvedTokens(device).every(isSound)) return missed.clear(device.key);
+    await missed.add(
+      device.key,
+      lagging.flatMap(({ path, newest }) =>
+        newest?.stamp.kind === 'sealed' && Date.now() - newest.stamp.clock > IN_FLIGHT_MS
+          ? [[path, formatTag(newest.stamp)]]
+          : [],
+      ),
+    );
   }
 
   /** Damage is over only if the mirrors are known to have had all that it may hide. Otherwise a person says. */

@@ -27,6 +27,10 @@ export function writesFailOver(device: Device): boolean {
 
 export const isSound = (token: Token): boolean => token.available && !isDamaged(token);
 
+/** Whether a token that is away has been so for the grace period. */
+export const isOverdue = (device: Device, token: Token): boolean =>
+  Date.now() - (token.unavailableSince ?? 0) >= device.gracePeriodMs;
+
 export const isWritable = (token: Token): boolean => token.available && !token.status?.store?.readOnlyReason;
 
 /** Whether copying the newest version here would add something and lose nothing. */

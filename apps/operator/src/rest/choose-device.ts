@@ -3,6 +3,7 @@ import type { Right } from '@hsm/api/rest/rights';
 import { refOf } from '@hsm/runtime/kube/kind';
 import type { Device } from '../fleet/fleet.ts';
 import type { Scope } from './auth/permissions.ts';
+import { doubtIn, isMissing } from './lookups.ts';
 import type { Call } from './route.ts';
 
 export type Some<Item> = readonly [Item, ...Item[]];
@@ -78,9 +79,9 @@ export function unavailability({ key, problem }: Device): string {
 
 function survey({ vault }: Pick<Call, 'vault'>, devices: readonly Device[], path: string) {
   const { holding = [], unsure = [] } = Object.groupBy(devices, ({ key }) => {
-    const { kind } = vault.locate(key, path);
-    if (kind === 'found') return 'holding';
-    return kind === 'absent' || kind === 'deleted' ? 'without' : 'unsure';
+    const lookup = vault.locate(key, path);
+    if (lookup.kind === 'found') return 'holding';
+    return isMissing(lookup) && !doubtIn(lookup) ? 'without' : 'unsure';
   });
   return { holding, unsure };
 }

@@ -11,7 +11,7 @@ const UNKNOWN_CODES = {
   unavailable: 'no_agents',
 } as const;
 
-/** Whether the tokens answered and said that the path holds no secret. */
+/** Whether the tokens in reach answered and said that the path holds no secret. */
 export function isMissing(lookup: Lookup<unknown>) {
   return lookup.kind === 'absent' || lookup.kind === 'deleted';
 }
@@ -21,8 +21,17 @@ export function heldPaths(vault: Vault, { key }: Device): string[] {
   return vault.paths(key).filter((path) => !isMissing(vault.locate(key, path)));
 }
 
-export function notFound(path: string, code: ErrorCode = 'secret_not_found'): ApiError {
-  return new ApiError(code, `There is no secret at ${path}.`);
+/** The error to give in place of "not there", while a token that is away may have the path. */
+export function doubtIn(lookup: Lookup<unknown>): ApiError | undefined {
+  return lookup.kind === 'absent' && lookup.doubt ? new ApiError('no_agents', lookup.doubt) : undefined;
+}
+
+export function notFound(
+  lookup: Lookup<unknown>,
+  path: string,
+  code: ErrorCode = 'secret_not_found',
+): ApiError {
+  return doubtIn(lookup) ?? new ApiError(code, `There is no secret at ${path}.`);
 }
 
 /** The secret, or an error that never takes "could not tell" for "not there". */
@@ -32,13 +41,7 @@ export function found<Secret>(
   missingCode: ErrorCode = 'secret_not_found',
 ): Secret {
   if (lookup.kind === 'found') return lookup.secret;
-  if (lookup.kind === 'absent' && !lookup.complete) {
-    throw new ApiError(
-      missingCode,
-      `The tokens in reach have no secret at ${path}. Not every token answered.`,
-    );
-  }
-  if (isMissing(lookup)) throw notFound(path, missingCode);
+  if (isMissing(lookup)) throw notFound(lookup, path, missingCode);
   throw new ApiError(UNKNOWN_CODES[lookup.kind], lookup.message);
 }
 

@@ -44,8 +44,8 @@ export function showDevice(vault: Vault, device: Device, listable: Scope): Devic
   };
 }
 
-export function showCopy({ token, node, online, state, version }: Copy): SecretCopy {
-  return { token, node, online, state, version };
+export function showCopy({ token, node, online, state, version, deleted }: Copy): SecretCopy {
+  return { token, node, online, state, version, deleted };
 }
 
 /** Why the device may hold secrets that its list of paths lacks. */

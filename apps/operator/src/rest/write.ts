@@ -5,7 +5,7 @@ import type { Device } from '../fleet/fleet.ts';
 import type { Change, WriteRefusal, WriteResult } from '../vault/vault.ts';
 import type { Scope } from './auth/permissions.ts';
 import { deviceToWrite, filterAsync, namedDevices, requireSome } from './choose-device.ts';
-import { isMissing, notFound, showMetadata } from './lookups.ts';
+import { doubtIn, isMissing, notFound, showMetadata } from './lookups.ts';
 import type { Call } from './route.ts';
 import { toChange } from './to-change.ts';
 
@@ -31,12 +31,12 @@ const REFUSAL_CODES: Record<WriteRefusal, ErrorCode> = {
   Unavailable: 'no_agents',
 };
 
-/** Works out each scope once, which suits many paths. With `standIn`, that right counts for any other. */
-export function checkByScope({ permissions }: Call, standIn?: Right): Check {
+/** Works out each scope once, which suits many paths. */
+export function checkByScope({ permissions }: Call): Check {
   const scopes = new Map<string, Promise<Scope>>();
   return async (device, right, path) => {
     const key = `${right} ${device.key}`;
-    const scope = scopes.get(key) ?? permissions.scope(device, standIn ?? right);
+    const scope = scopes.get(key) ?? permissions.scope(device, right);
     scopes.set(key, scope);
     return (await scope).covers(path);
   };
@@ -86,11 +86,12 @@ export async function writeAll(
 /** Also makes the audit line, since this is where the fate of each path is known. */
 export function toOutcome(call: Call, device: string, path: string, result: WriteResult): Outcome {
   if (result.kind === 'refused') {
+    const lookup = result.reason === 'NotFound' ? call.vault.locate(device, path) : undefined;
     // The other thing that a write can fail to find is a key to remove, or a previous version.
-    const partMissing = result.reason === 'NotFound' && call.vault.locate(device, path).kind === 'found';
-    const code = partMissing ? 'key_not_found' : REFUSAL_CODES[result.reason];
-    call.audit({ device, path, outcome: code });
-    return new ApiError(code, result.message);
+    const code = lookup?.kind === 'found' ? 'key_not_found' : REFUSAL_CODES[result.reason];
+    const error = (lookup && doubtIn(lookup)) ?? new ApiError(code, result.message);
+    call.audit({ device, path, outcome: error.code });
+    return error;
   }
   const { version, changed, keys, tokens, missed } = result;
   call.audit({ device, path, version });
@@ -110,13 +111,17 @@ async function plan(
     async (device) => (await may(device, first, path)) || (!!second && may(device, second, path)),
   );
   const device = deviceToWrite(call, await requireSome(call, permitted, first, path), path);
+  // Neither a write that changes nothing, nor what a rollback finds, may confirm a guess at the values.
+  const blind = request.action !== 'delete' && !(await may(device, 'read', path));
+  if (blind && request.action === 'rollback') throw call.permissions.forbidden('read', path);
   const lookup = call.vault.locate(device.key, path);
   const stored = lookup.kind === 'found' ? showMetadata(lookup.secret.metadata) : undefined;
-  const change = toChange(request, stored, restore);
+  const change = { ...toChange(request, stored, restore), blind };
 
   if (isMissing(lookup) && request.action === 'merge' && request.ifExists) {
-    call.audit({ device: device.key, path, outcome: 'secret_not_found' });
-    return notFound(path);
+    const error = notFound(lookup, path);
+    call.audit({ device: device.key, path, outcome: error.code });
+    return error;
   }
   const emptied = lookup.kind === 'found' && removesEveryKey(change, lookup.secret.keys);
   if (emptied && !(await may(device, 'delete', path))) throw call.permissions.forbidden('delete', path);

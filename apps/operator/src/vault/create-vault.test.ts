@@ -35,9 +35,11 @@ function vaultOf(only: Device, delivered: Summary[] = []) {
     wantRescan: () => {},
   };
   const pki = { checksumKey: DIGEST_KEY };
-  const vault = createVault({ fleet, pki, log: silentLog, delivered: () => delivered.map(tagOf) });
+  const missed = { versionOf: () => undefined, add: jest.fn(async () => {}), clear: jest.fn(async () => {}) };
+  const vault = createVault({ fleet, pki, missed, log: silentLog, delivered: () => delivered.map(tagOf) });
   return {
     ...vault,
+    missed,
     announce: () => listeners.forEach((listener) => listener({ device: KEY, paths: [PATH] })),
   };
 }
@@ -325,6 +327,20 @@ describe('write', () => {
 });
 
 describe('mirrorNow', () => {
+  test('records a version that a token has long lacked, until every token is back and has it', async () => {
+    const recorded = async (...tokens) => {
+      const vault = vaultOf(device(tokens));
+      await vault.mirrorNow(KEY);
+      const { add, clear } = vault.missed;
+      return clear.mock.calls.length > 0 ? 'cleared' : add.mock.lastCall[1];
+    };
+    const justNow = { ...NEW, version: { ...NEW.version, clock: Date.now() + 60_000 } };
+    expect(await recorded(token('a', NEW), token('b', OLD, AWAY))).toEqual([[PATH, tagOf(NEW)]]);
+    expect(await recorded(token('a', justNow), token('b', OLD, AWAY))).toEqual([]);
+    expect(await recorded(token('a', NEW), token('b', undefined, UNSEEN))).toEqual([]);
+    expect(await recorded(token('a', NEW), token('b', NEW))).toBe('cleared');
+  });
+
   const source = () =>
     token('a', NEW, { read: async () => [Entry.create({ path: PATH, data: dataOf('new') })] });
   const full = async () => [

@@ -3,6 +3,7 @@ import type { Device, Fleet, FleetChange } from '../fleet/fleet.ts';
 import { Copier } from '../mirroring/copier.ts';
 import type { Verdict } from '../mirroring/decide.ts';
 import { Mirror } from '../mirroring/mirror.ts';
+import type { MissedWrites } from '../mirroring/missed-writes.ts';
 import { approvedTokens, nameOf } from '../mirroring/policy.ts';
 import { watchFleet } from './fleet-changes.ts';
 import { entrances, planKeep, planWrite, refuse } from './plan-write.ts';
@@ -20,11 +21,12 @@ interface VaultOptions {
   readonly pki: { readonly checksumKey: Buffer };
   /** The versions of a path that HSMSecrets have applied. */
   readonly delivered: (device: string, path: string) => Iterable<VersionTag>;
+  readonly missed: MissedWrites;
 }
 
 const noSuchDevice = (key: string) => `There is no HSMDevice ${key} that this operator honours`;
 
-export function createVault({ fleet, log, pki, delivered }: VaultOptions): Vault {
+export function createVault({ fleet, log, pki, delivered, missed }: VaultOptions): Vault {
   const listeners: ((change: FleetChange) => void)[] = [];
   const emit = (change: FleetChange) => listeners.forEach((listener) => listener(change));
   const onReport = (device: string) => emit({ device, paths: [] });
@@ -37,7 +39,7 @@ export function createVault({ fleet, log, pki, delivered }: VaultOptions): Vault
     noteCopy(key);
     onReport(key);
   });
-  const mirror = new Mirror({ fleet, copier, log, onReport });
+  const mirror = new Mirror({ fleet, copier, missed, log, onReport });
   // After the mirror's own listener, so that ours never see an outdated survey.
   fleet.onChange((change) => {
     // Another replica's copies show only in the indexes.
@@ -48,9 +50,11 @@ export function createVault({ fleet, log, pki, delivered }: VaultOptions): Vault
 
   const view = (device: Device, path: string) =>
     viewOf(fleet.device(device.key) ?? device, path, () =>
-      [...new Set(delivered(device.key, path))].flatMap((tag) => parseTag(tag) ?? []),
+      [...delivered(device.key, path), missed.versionOf(device.key, path) ?? ''].flatMap(
+        (tag) => parseTag(tag) ?? [],
+      ),
     );
-  const writer = new Writer({ values, copier, until, view });
+  const writer = new Writer({ values, copier, missed, until, view });
 
   function withDevice<T>(key: string, answer: (device: Device) => T) {
     const device = fleet.device(key);
@@ -126,7 +130,7 @@ export function createVault({ fleet, log, pki, delivered }: VaultOptions): Vault
         device,
         prepared.map((change) => ({
           path: change.path,
-          plan: (now, insist) => planWrite(now, change, insist),
+          plan: (now, insist) => planWrite(now, change, insist || change.blind === true),
         })),
       );
     },
@@ -186,5 +190,6 @@ const copiesOf = ({ standings }: Verdict): Copy[] =>
     online: token.available,
     state,
     version: held && formatTag(held.stamp),
+    deleted: held?.summary.deleted ?? false,
     digest: held?.summary.deleted === false ? held.summary.digest.toString('hex') : undefined,
   }));

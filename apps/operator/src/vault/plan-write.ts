@@ -5,7 +5,14 @@ import type { Standing } from '../mirroring/decide.ts';
 import { covers, lineageOf } from '../mirroring/lineage.ts';
 import { isMirrored, isWritable, nameOf, recipients, writesFailOver } from '../mirroring/policy.ts';
 import { originOf, timeOf } from '../mirroring/stamp.ts';
-import { deviceProblem, newerElsewhere, resolveCommand, type View } from './select.ts';
+import {
+  deviceProblem,
+  mayBeOn,
+  newerElsewhere,
+  resolveCommand,
+  unaccountedFor,
+  type View,
+} from './select.ts';
 import type { Change, WriteRefusal, WriteResult } from './vault.ts';
 import { formatTag, parseTag } from './version-tag.ts';
 
@@ -67,6 +74,10 @@ export function planWrite(view: View, { path, expect, action }: Change, insist: 
     );
   }
 
+  // What is created here would outrank what that token has.
+  const unseen = !view.newest && (buildsOnStored || expect) && unaccountedFor(view);
+  if (unseen) return refuse('Unavailable', mayBeOn(path, unseen));
+
   const expectation = expect && translateExpectation(view, through, expect);
   if (expect && !expectation) {
     return refuse(
@@ -99,15 +110,15 @@ export function planKeep(view: View, serial: string): Plan {
     : { $case: 'put', value: { data: new Map(), merge: true, removeKeys: [], metadata: undefined } };
   const supersedes = [
     ...standings.flatMap((each) => (each.held ? lineageOf(each.held) : [])),
-    ...view.delivered().flatMap((stamp) => (stamp.kind === 'sealed' ? [stamp] : [])),
+    ...view.remembered().flatMap((stamp) => (stamp.kind === 'sealed' ? [stamp] : [])),
     outrankingMark(view, token),
   ];
   return { kind: 'send', token, mutation: { path, expect: expectHeld(held.summary), supersedes, change } };
 }
 
 /** An ancestor that makes the token write a new version, above all that are known, whatever it holds. */
-function outrankingMark({ newest, delivered }: View, { serial }: Token): Version {
-  const known = [...delivered(), ...(newest ? [newest.stamp] : [])];
+function outrankingMark({ newest, remembered }: View, { serial }: Token): Version {
+  const known = [...remembered(), ...(newest ? [newest.stamp] : [])];
   return { clock: Math.max(Date.now(), ...known.map(timeOf)), writer: originOf(serial) };
 }
 

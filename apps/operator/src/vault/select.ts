@@ -1,7 +1,8 @@
+import { shellWord } from '@hsm/api/shell-word';
 import { Metadata } from '@hsm/protocol/secret';
-import type { Device } from '../fleet/fleet.ts';
+import type { Device, Token } from '../fleet/fleet.ts';
 import { decide, type Holder, isDamaged, type Verdict } from '../mirroring/decide.ts';
-import { approvedTokens, isMirrored, isSound, nameOf } from '../mirroring/policy.ts';
+import { approvedTokens, isMirrored, isOverdue, isSound, nameOf } from '../mirroring/policy.ts';
 import { isNewer, type Stamp } from '../mirroring/stamp.ts';
 import type { Lookup } from './vault.ts';
 import { formatTag } from './version-tag.ts';
@@ -10,20 +11,20 @@ import { formatTag } from './version-tag.ts';
 export interface View extends Verdict {
   readonly device: Device;
   readonly path: string;
-  /** The versions that have reached Secrets: after a restart, all that is known of an absent token. */
-  readonly delivered: () => Stamp[];
+  /** The versions that have reached Secrets or missed a token: after a restart, all that is known of an absent token. */
+  readonly remembered: () => Stamp[];
 }
 
 export type Selection =
   | Exclude<Lookup<never>, { kind: 'found' }>
   | { readonly kind: 'found'; readonly holder: Holder };
 
-export function viewOf(device: Device, path: string, delivered: () => Stamp[]): View {
-  return { device, path, delivered, ...decide(approvedTokens(device), path) };
+export function viewOf(device: Device, path: string, remembered: () => Stamp[]): View {
+  return { device, path, remembered, ...decide(approvedTokens(device), path) };
 }
 
 export const resolveCommand = (path: string, serial: string): string =>
-  `kubectl hsm mirror resolve ${path} --keep ${serial}`;
+  `kubectl hsm mirror resolve ${shellWord(path)} --keep ${shellWord(serial)}`;
 
 /** Why nothing can be said of any path yet; unset once something can. */
 export function deviceProblem(device: Device): string | undefined {
@@ -37,15 +38,30 @@ export function deviceProblem(device: Device): string | undefined {
 }
 
 /** Names the absent token that has a newer version than any in reach; unset if none is known to. */
-export function newerElsewhere({ newest, standings, delivered }: View): string | undefined {
+export function newerElsewhere({ newest, standings, remembered }: View): string | undefined {
   const unseen = standings.filter(({ token }) => !token.index);
   const isAhead = (stamp: Stamp) => stamp.kind === 'sealed' && (!newest || isNewer(stamp, newest.stamp));
-  if (unseen.length > 0 && delivered().some(isAhead))
+  if (unseen.length > 0 && remembered().some(isAhead))
     return unseen.map(({ token }) => nameOf(token)).join(' or ');
 
   const current = standings.filter(({ state }) => state === 'current');
   return current[0] && !current.some(({ token }) => token.available) ? nameOf(current[0].token) : undefined;
 }
+
+/** Whether a mirror in reach lacks the path, and so answers for this token. */
+const isVouchedFor = ({ device, standings }: View, token: Token): boolean =>
+  isMirrored(device, token) &&
+  standings.some(
+    (each) => each.token.available && each.state === 'missing' && isMirrored(device, each.token),
+  );
+
+/** A token that is away, when neither its last index nor a mirror can say whether it has the path. */
+export const unaccountedFor = (view: View): Token | undefined =>
+  view.standings.find(({ token }) => !token.index && !isVouchedFor(view, token))?.token;
+
+export const mayBeOn = (path: string, token: Token): string =>
+  `No token in reach has ${path}, but ${nameOf(token)} is away and may have it. ` +
+  `Plug it in or, if it is lost, run: kubectl hsm devices forget ${shellWord(token.serial)}`;
 
 /** The available tokens that hold the newest version, best first. */
 export function servers({ newest, standings }: View): Holder[] {
@@ -82,12 +98,12 @@ export function select(view: View): Selection {
       };
     }
   }
-  if (!newest) return notFound(view);
-
   const elsewhere = newerElsewhere(view);
+  if (!newest && !elsewhere) return notFound(view);
+
   const holder = servers(view)[0];
   // A tombstone needs no reading, so one on an absent token still counts.
-  if (newest.summary.deleted && !newest.summary.fault && !(holder && elsewhere)) {
+  if (newest?.summary.deleted && !newest.summary.fault && !(holder && elsewhere)) {
     const metadata = newest.summary.metadata ?? Metadata.create();
     return { kind: 'deleted', version: formatTag((holder?.held ?? newest).stamp), metadata };
   }
@@ -105,7 +121,8 @@ export function select(view: View): Selection {
   };
 }
 
-function notFound({ device, path, standings }: View): Selection {
+function notFound(view: View): Selection {
+  const { device, path, standings } = view;
   const tokens = standings.map(({ token }) => token);
   const heldBack = standings.find(({ held }) => held)?.token;
   const healthy = standings
@@ -119,11 +136,14 @@ function notFound({ device, path, standings }: View): Selection {
     };
   }
 
-  const vouchedFor = healthy.some((token) => isMirrored(device, token));
-  const damaged = tokens.find((token) => isDamaged(token) && !(vouchedFor && isMirrored(device, token)));
+  const damaged = tokens.find((token) => isDamaged(token) && !isVouchedFor(view, token));
   if (damaged)
     return { kind: 'unreadable', message: `Damaged objects on ${nameOf(damaged)} may hide ${path}` };
 
   const complete = tokens.every(isSound);
-  return { kind: 'absent', tokens: healthy.map(({ serial }) => serial), complete };
+  // Any token can be written elsewhere, but one that stays away must not leave every path in doubt for good.
+  const awaited =
+    unaccountedFor(view) ?? tokens.find((token) => !token.available && !isOverdue(device, token));
+  const doubt = awaited && mayBeOn(path, awaited);
+  return { kind: 'absent', tokens: healthy.map(({ serial }) => serial), complete, doubt };
 }

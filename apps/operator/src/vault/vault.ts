@@ -2,8 +2,6 @@ import type { Metadata, Put } from '@hsm/protocol/secret';
 import type { FleetChange } from '../fleet/fleet.ts';
 import type { VersionTag } from './version-tag.ts';
 
-export type { VersionTag };
-
 export interface SecretInfo {
   readonly path: string;
   readonly version: VersionTag;
@@ -27,7 +25,13 @@ export type Lookup<Found> =
   /** The newest word is a tombstone. */
   | { readonly kind: 'deleted'; readonly version: VersionTag; readonly metadata: Metadata }
   /** Healthy tokens answered and none holds it. `complete` when every approved token did. */
-  | { readonly kind: 'absent'; readonly tokens: readonly string[]; readonly complete: boolean }
+  | {
+      readonly kind: 'absent';
+      readonly tokens: readonly string[];
+      readonly complete: boolean;
+      /** Set while nobody may be told that it does not exist, since a token that is away may have it. */
+      readonly doubt?: string;
+    }
   /** Only an older copy than one known to exist is in reach. */
   | { readonly kind: 'stale'; readonly message: string }
   /** It is there but cannot be served, or damage may hide it. */
@@ -41,6 +45,7 @@ export interface Copy {
   readonly online: boolean;
   readonly state: 'current' | 'behind' | 'missing' | 'conflicting' | 'unknown';
   readonly version: VersionTag | undefined;
+  readonly deleted: boolean;
   readonly digest: string | undefined;
 }
 
@@ -48,6 +53,8 @@ export interface Change {
   readonly path: string;
   /** Apply only if the path has this version, or holds no live secret. */
   readonly expect?: { readonly version: VersionTag } | 'absent';
+  /** The writer may not read the path, so this makes a new version even if it changes nothing. */
+  readonly blind?: boolean;
   readonly action:
     | ({ readonly kind: 'put' } & Put)
     | { readonly kind: 'delete' }

@@ -5,6 +5,7 @@ import type { Device, Token } from '../fleet/fleet.ts';
 import type { Copier, Failures } from '../mirroring/copier.ts';
 import type { Standing } from '../mirroring/decide.ts';
 import { covers } from '../mirroring/lineage.ts';
+import type { MissedWrites } from '../mirroring/missed-writes.ts';
 import { approvedTokens, isWritable, lacksNewest, nameOf, recipients } from '../mirroring/policy.ts';
 import { versionOf } from '../mirroring/stamp.ts';
 import type { Until } from './fleet-changes.ts';
@@ -45,6 +46,7 @@ interface Attempt extends Request {
 interface WriterParts {
   readonly values: Values;
   readonly copier: Copier;
+  readonly missed: MissedWrites;
   readonly until: Until;
   readonly view: (device: Device, path: string) => View;
 }
@@ -77,7 +79,18 @@ export class Writer {
     // A mirror is as slow as the first token, which for a large batch on a real card is minutes.
     const patience = COPY_WAIT_MS + 2 * (performance.now() - started);
     const failures = await this.#copy(written, (view) => recipients(device, view), patience);
-    return attempts.map((attempt) => this.#result(device, attempt, failures));
+    const results = attempts.map(
+      (attempt) => [attempt.path, this.#result(device, attempt, failures)] as const,
+    );
+    await this.#parts.missed.add(
+      device.key,
+      results.flatMap(([path, result]) =>
+        result.kind === 'written' && result.version && result.missed.length > 0
+          ? [[path, result.version]]
+          : [],
+      ),
+    );
+    return results.map(([, result]) => result);
   }
 
   /** Returns the attempts to make again. */

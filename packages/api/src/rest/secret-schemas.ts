@@ -160,6 +160,7 @@ export const copy = z.object({
   online: z.boolean(),
   state: z.enum(['current', 'behind', 'missing', 'conflicting', 'unknown']),
   version: version.optional(),
+  deleted: z.boolean().describe('That version is a deletion.'),
 });
 export type SecretCopy = z.infer<typeof copy>;
 

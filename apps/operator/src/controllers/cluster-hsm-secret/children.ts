@@ -33,7 +33,7 @@ export function isAsTemplate(parent: ClusterHSMSecret, child: HSMSecret): boolea
 
 /** Whether a child's Secret would outlast it. One that has retained from the start never owned any. */
 export function isSafeToDelete(child: HSMSecret): boolean {
-  const { generation = 0 } = child.metadata;
+  const { generation } = child.metadata;
   // Two edits that status has not seen may have been to Delete and back.
   const isRecent = generation - (readyCondition(child)?.observedGeneration ?? 0) <= 1;
   return (

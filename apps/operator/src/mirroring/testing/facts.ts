@@ -19,7 +19,7 @@ function summary(value: string | null, fields: Partial<Summary>): Summary {
 }
 
 /** `a3` is the version that token a wrote at second 3. */
-export const version = (name: string): Version => ({
+const version = (name: string): Version => ({
   writer: name.charCodeAt(0),
   clock: at(Number(name.slice(1))),
 });

@@ -47,7 +47,10 @@ export const bulkRoutes = [
         if (action !== 'replace') throw new ApiError('invalid_request', 'A restore only replaces.');
         if (!scopes.some((scope) => scope.covers(path))) throw call.permissions.forbidden('restore', path);
       }
-      return writeBatch(call, changes, checkByScope(call, 'restore'), true);
+      const check = checkByScope(call);
+      const may: Check = (device, right, path) =>
+        check(device, right === 'read' ? 'backup' : 'restore', path);
+      return writeBatch(call, changes, may, true);
     },
   }),
 

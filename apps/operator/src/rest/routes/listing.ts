@@ -73,7 +73,7 @@ export const listingRoutes = [
       const lookup = vault.locate(device.key, path);
       // A secret that cannot be served is still described, since its copies show what to do.
       const summary = summarise(vault, device, path);
-      if (!summary) throw notFound(path);
+      if (!summary) throw notFound(lookup, path);
       if (lookup.kind === 'unavailable') throw new ApiError('no_agents', lookup.message);
       return {
         ...summary,

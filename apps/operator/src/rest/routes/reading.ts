@@ -1,13 +1,15 @@
 import { createHash } from 'node:crypto';
 import { ApiError } from '@hsm/api/rest/api-error';
+import type { Right } from '@hsm/api/rest/rights';
 import { secretHistory, secretMetadata, secretValues } from '@hsm/api/rest/secret-schemas';
 import type { Metadata } from '@hsm/protocol/secret';
 import * as z from 'zod';
+import type { Device } from '../../fleet/fleet.ts';
 import type { StoredSecret, Vault } from '../../vault/vault.ts';
 import { versionTime } from '../../vault/version-tag.ts';
 import { deviceToRead } from '../choose-device.ts';
-import { found, isMissing, showMetadata, showValues } from '../lookups.ts';
-import { route } from '../route.ts';
+import { doubtIn, found, isMissing, showMetadata, showValues } from '../lookups.ts';
+import { type Call, route } from '../route.ts';
 import { flag, pathParameter } from './parameters.ts';
 
 export const readingRoutes = [
@@ -82,12 +84,13 @@ export const readingRoutes = [
     response: secretHistory,
     quiet: true,
     async handle(call, { params: { path } }) {
-      const { key: device } = await deviceToRead(call, 'list', path);
+      const holder = await deviceToRead(call, 'list', path);
+      const device = holder.key;
       const lookup = call.vault.locate(device, path);
       if (lookup.kind === 'deleted') return { path, device, versions: [showVersion(lookup)] };
       const current = found(lookup, path);
       const versions = [showVersion(current)];
-      if (current.previousVersion !== undefined) {
+      if (current.previousVersion !== undefined && !(await writesBlind(call, holder, path))) {
         const previous = await call.vault.readPrevious(device, path);
         if (!isMissing(previous)) versions.push(showVersion(found(previous, path)));
       }
@@ -95,6 +98,12 @@ export const readingRoutes = [
     },
   }),
 ];
+
+/** Only a change of value makes a previous version, so it would tell such a caller whether a guess was right. */
+async function writesBlind({ permissions }: Call, device: Device, path: string): Promise<boolean> {
+  const may = (right: Right) => permissions.mayUse(device, right, path);
+  return !(await may('read')) && ((await may('update')) || may('restore'));
+}
 
 async function readVersion(
   vault: Vault,
@@ -111,7 +120,8 @@ async function readVersion(
   }
   if (!previous) return found(await vault.read(device, path), path);
   const earlier = await vault.readPrevious(device, path);
-  if (isMissing(earlier)) throw new ApiError('secret_not_found', `No previous version of ${path} is kept.`);
+  if (isMissing(earlier))
+    throw doubtIn(earlier) ?? new ApiError('secret_not_found', `No previous version of ${path} is kept.`);
   return found(earlier, path);
 }
 
