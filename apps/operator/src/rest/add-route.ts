@@ -1,5 +1,6 @@
 import { MAX_REQUEST_BYTES } from '@hsm/api/limits';
 import { ApiError } from '@hsm/api/rest/api-error';
+import { createLog } from '@hsm/runtime/log';
 import { registry } from '@hsm/runtime/metrics';
 import { Histogram } from '@prometheus-io/client';
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
@@ -13,6 +14,9 @@ import { toApiError } from './to-api-error.ts';
 
 const MAX_ANONYMOUS_BYTES = 64 * 1024;
 const MAX_LOGGED_LENGTH = 300;
+
+/** Its own, so that no log level drops an audit line. */
+const auditLog = createLog('info');
 
 const durations = new Histogram({
   name: 'hsm_api_request_duration_seconds',
@@ -115,7 +119,7 @@ function audit({ log }: Services, route: Route, request: Request, { user, failur
   const endingIsTold = entries.some(({ outcome }) => !failure || outcome === failure.code);
   for (const entry of endingIsTold ? entries : [...entries, ending]) {
     const { path, key, serial, ...rest }: AuditEntry = { ...request.params, ...entry };
-    log[route.quiet && failure?.code !== 'forbidden' ? 'debug' : 'info']('Audit', {
+    const line = {
       user: user?.username,
       // Ties a token of the shared ServiceAccount to whoever minted it, in the API server's audit log.
       credential: user?.extra?.['authentication.kubernetes.io/credential-id']?.[0],
@@ -126,6 +130,8 @@ function audit({ log }: Services, route: Route, request: Request, { user, failur
       serial: serial?.slice(0, MAX_LOGGED_LENGTH),
       ...rest,
       outcome: rest.outcome ?? 'ok',
-    });
+    };
+    if (route.quiet && failure?.code !== 'forbidden') log.debug('Audit', line);
+    else auditLog.info('Audit', line);
   }
 }

@@ -110,7 +110,8 @@ function describeToken({ serial, node, available, trust, problem, fingerprint, s
     warnings: unlessEmpty([
       ...(store?.readOnlyReason ? [`Read-only: ${store.readOnlyReason}`] : []),
       ...(store?.damage ?? []).map(({ label, message }) => `Damaged object ${label}: ${message}`),
-      ...(store?.warnings ?? []),
+      // The token's own words name paths, which a reader of the pool may not be allowed to list.
+      ...(store?.warnings.length ? ['Some objects need attention. kubectl hsm devices names them'] : []),
     ]),
     keyFingerprint: fingerprint,
     pinTries: status && PIN_TRIES[status.pinTries],
