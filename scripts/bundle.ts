@@ -1,26 +1,26 @@
 // Bundles an app's entry points into its dist/ folder. usage: bundle.ts [--service] NAME=SOURCE...
 import { chmodSync } from 'node:fs';
+import { isBuiltin } from 'node:module';
 import { parseArgs } from 'node:util';
 import { build, type Plugin } from 'esbuild';
 
-/** Modules whose loading would take a fifth of a short command's time, and what stands in for each. */
-const STAND_INS: Record<string, string> = {
-  // An import runs every lazy getter of a built-in module. Those of these two load `fetch` and open stdin.
-  http: "process.getBuiltinModule('http')",
-  process: 'process',
-  // Only client-node's own transport calls it, and `@hsm/runtime/kube/transport` replaces that.
-  undici: '{}',
-};
+const CLIENT_NODE = '@kubernetes/client-node';
 
-const standIns: Plugin = {
-  name: 'stand-ins',
+/** Leaves out work that would take a third of a short command's time. */
+const quickStart: Plugin = {
+  name: 'quick-start',
   setup(bundler) {
-    const filter = new RegExp(`^(node:)?(${Object.keys(STAND_INS).join('|')})$`);
-    const namespace = 'stand-in';
-    bundler.onResolve({ filter }, ({ path }) => ({ path: path.replace('node:', ''), namespace }));
-    bundler.onLoad({ filter, namespace }, ({ path }) => ({
-      contents: `module.exports = ${STAND_INS[path]}`,
-    }));
+    const namespace = 'expression';
+    bundler.onLoad({ filter: /^/, namespace }, ({ path }) => ({ contents: `module.exports = ${path}` }));
+    bundler.onResolve({ filter: /^/ }, ({ path, importer, kind, resolveDir }) => {
+      // An import runs every lazy getter of a built-in module, which loads `fetch` and opens stdin.
+      if (isBuiltin(path))
+        return { path: `process.getBuiltinModule('${path.replace('node:', '')}')`, namespace };
+      // Of client-node we run only `KubeConfig`, and none of its generated clients or their transport.
+      if (path === CLIENT_NODE) return bundler.resolve(`${path}/dist/config.js`, { kind, resolveDir });
+      const isUnused = importer.includes(CLIENT_NODE) && (path === 'undici' || path.startsWith('./gen/'));
+      return isUnused ? { path: '{}', namespace } : undefined;
+    });
   },
 };
 
@@ -46,7 +46,7 @@ await build({
   minifySyntax: true,
   // A native addon cannot be bundled, and the other two are optional speed-ups for `ws`.
   external: ['pkcs11js', 'bufferutil', 'utf-8-validate'],
-  plugins: [standIns],
+  plugins: [quickStart],
   banner: {
     js: [
       `#!/usr/bin/env ${interpreter}`,
