@@ -43,6 +43,16 @@ test('a list of several pages is whole', async () => {
   expect(await kube.list(configMaps, { labelSelector: 'many', metadataOnly: true })).toHaveLength(525);
 });
 
+test('large objects come in pages of bounded size, each object once', async () => {
+  const names = Array.from({ length: 30 }, (_, index) => `heavy-${10 + index}`);
+  const data = { text: 'x'.repeat(1_000_000) };
+  for (const name of names)
+    await kube.create(configMaps, { metadata: { ...named(name), labels: { heavy: '' } }, data });
+  const pages = await Array.fromAsync(kube.pages(configMaps, { labelSelector: 'heavy' }));
+  expect(Math.max(...pages.map(({ items }) => items.length))).toBeLessThanOrEqual(16);
+  expect(pages.flatMap(({ items }) => items.map(({ metadata }) => metadata.name))).toEqual(names);
+});
+
 test('a delete spares a namesake, and an empty name addresses nothing', async () => {
   await kube.create(configMaps, { metadata: named('kept') });
   await expect(kube.delete(configMaps, named('kept'), { uid: 'another' })).rejects.toMatchObject({

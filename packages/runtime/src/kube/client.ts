@@ -1,5 +1,7 @@
+import type { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { KubeConfig } from '@kubernetes/client-node';
+import getStream, { MaxBufferError } from 'get-stream';
 import { isKubeError, KubeError, parseReply, type FailureStatus } from './error.ts';
 import { pathOf, type Draft, type Kind, type ObjectRef } from './kind.ts';
 import { Transport, type RequestOptions } from './transport.ts';
@@ -23,7 +25,13 @@ export interface WatchEvent<T> {
   object: T;
 }
 
-const PAGE_SIZE = 500;
+interface Page<T> {
+  items: T[] | null;
+  metadata: { resourceVersion: string; continue?: string };
+}
+
+const MAX_PAGE_OBJECTS = 500;
+const MAX_PAGE_BYTES = 16 * 1024 * 1024;
 const asMetadata = (type: string) => `application/json;as=${type};g=meta.k8s.io;v=v1`;
 
 /** Typed access to any kind, in plain JSON. Refusals are thrown as `KubeError`. */
@@ -60,19 +68,28 @@ export class KubeClient {
     return (await Array.fromAsync(this.pages(kind, selection))).flatMap((page) => page.items);
   }
 
+  /** The API server counts a page in objects, and 500 Secrets can be 700 MB, so a heavy page is asked for again in parts. */
   async *pages<T>(kind: Kind<T>, selection: Selection, signal?: AbortSignal) {
     const { namespace, labelSelector, fieldSelector, metadataOnly } = selection;
+    let limit = MAX_PAGE_OBJECTS;
     let next: string | undefined;
-    do {
-      const page: { items: T[] | null; metadata: { resourceVersion: string; continue?: string } } =
-        await this.request('GET', pathOf(kind, { namespace }), {
-          query: { labelSelector, fieldSelector, limit: PAGE_SIZE, continue: next },
-          accept: metadataOnly ? asMetadata('PartialObjectMetadataList') : undefined,
-          signal,
-        });
-      yield { items: page.items ?? [], resourceVersion: page.metadata.resourceVersion };
-      next = page.metadata.continue;
-    } while (next);
+    for (;;) {
+      const response = await this.#transport.open('GET', pathOf(kind, { namespace }), {
+        query: { labelSelector, fieldSelector, limit, continue: next },
+        accept: metadataOnly ? asMetadata('PartialObjectMetadataList') : undefined,
+        signal,
+      });
+      const body = await textWithin(response, limit > 1 ? MAX_PAGE_BYTES : Infinity);
+      if (body === undefined) {
+        limit = Math.ceil(limit / 8);
+        continue;
+      }
+      const { items, metadata } = parseReply<Page<T>>(body);
+      yield { items: items ?? [], resourceVersion: metadata.resourceVersion };
+      next = metadata.continue;
+      if (!next) return;
+      if (body.length < MAX_PAGE_BYTES / 4) limit = Math.min(2 * limit, MAX_PAGE_OBJECTS);
+    }
   }
 
   /** One watch request. It ends when the server ends it, and throws if the connection falls silent. */
@@ -164,6 +181,15 @@ export class KubeClient {
   ): Promise<T> {
     return this.request(method, path, { body, contentType, query: { dryRun: dryRun ? 'All' : undefined } });
   }
+}
+
+/** Resolves with nothing if it is longer. */
+function textWithin(response: Readable, maxBuffer: number): Promise<string | undefined> {
+  return getStream(response, { maxBuffer }).catch((error: unknown) => {
+    if (error instanceof MaxBufferError) return undefined;
+    // It has been given what was read so far, values included.
+    throw new Error('The API server broke off its reply');
+  });
 }
 
 type Named<T> = Draft<T> & { metadata: ObjectRef };

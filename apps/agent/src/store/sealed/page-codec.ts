@@ -143,7 +143,7 @@ function encodeContent({ version, data, metadata, chunks }: Revision): Entry {
   };
 }
 
-export function versionOf({ clock, writer }: Entry): Version {
+function versionOf({ clock, writer }: Entry): Version {
   return { clock, writer };
 }
 

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 
-export const FORMAT = 1;
+const FORMAT = 1;
 
 /** What the label of a sealed object says. It is authenticated with the object's value. */
 export type PageLabel =

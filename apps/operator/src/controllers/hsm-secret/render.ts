@@ -9,7 +9,7 @@ import { namesIn, parseTemplate, TemplateError, templateRenderer } from '../../d
 import { isVerdict, listed, verdict, type Verdict } from '../../delivery/verdict.ts';
 import { isLabel, problemWith } from './validate.ts';
 
-interface Rendered {
+export interface Rendered {
   readonly secret: Desired;
   readonly configMaps: readonly Desired[];
 }

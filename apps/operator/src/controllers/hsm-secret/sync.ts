@@ -10,12 +10,13 @@ import { sourceName } from '../../delivery/delivered-versions.ts';
 import type { Services } from '../../delivery/services.ts';
 import { digestsOf } from '../../delivery/target.ts';
 import { isVerdict, verdict, verdictOnFault, type Verdict } from '../../delivery/verdict.ts';
+import { withinMemory } from '../../delivery/within-memory.ts';
 import type { Device } from '../../fleet/fleet.ts';
 import type { Lookup, SecretInfo, StoredSecret } from '../../vault/vault.ts';
 import { isOlder, type VersionTag } from '../../vault/version-tag.ts';
 import { generateMissingKeys } from './generate.ts';
 import type { Outputs } from './outputs.ts';
-import { render, selectedKeys } from './render.ts';
+import { render, selectedKeys, type Rendered } from './render.ts';
 import { isConfirmedGone, looksWiped } from './source-deletion.ts';
 import { readTemplateValues } from './template-values.ts';
 import { tokenStatuses } from './token-statuses.ts';
@@ -110,12 +111,17 @@ export class Sync {
   }
 
   async #deliver(stored: StoredSecret, templateValues: TemplateValues): Promise<Verdict> {
+    const rendered = render(this.#pass.resource, stored, templateValues);
+    if (isVerdict(rendered)) return this.#staleVerdict(stored) ?? rendered;
+    return withinMemory([rendered.secret, ...rendered.configMaps], () =>
+      this.#write(stored, templateValues, rendered),
+    );
+  }
+
+  async #write(stored: StoredSecret, templateValues: TemplateValues, rendered: Rendered): Promise<Verdict> {
     const { resource, status, checksums, notices } = this.#pass;
     const outputs = this.#outputs;
-    const stale = this.#isStale({ kind: 'found', secret: stored }) && staleVerdict(stored.path, stored.token);
-    const rendered = render(resource, stored, templateValues);
-    if (isVerdict(rendered)) return stale || rendered;
-
+    const stale = this.#staleVerdict(stored);
     const origin = { source: this.#source, version: (stale && this.#floor()) || stored.version };
     const secret = outputs.plan({ ...rendered.secret, origin });
     const configMaps = rendered.configMaps.map((desired) => outputs.plan(desired));
@@ -221,6 +227,10 @@ export class Sync {
     const recorded = this.#recorded()?.version;
     const written = claim?.source === this.#source ? claim.version : undefined;
     return recorded && written && isOlder(recorded, written) ? written : (recorded ?? written);
+  }
+
+  #staleVerdict(secret: StoredSecret): Verdict | undefined {
+    return this.#isStale({ kind: 'found', secret }) ? staleVerdict(secret.path, secret.token) : undefined;
   }
 
   #isStale(lookup: Lookup<Pick<SecretInfo, 'version'>>): boolean {
