@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { ignoreNotFound, type KubeClient } from './kube/client.ts';
-import type { Kind, KubeObject } from './kube/kind.ts';
+import { isKubeError } from './kube/error.ts';
+import { pathOf, type Kind, type KubeObject } from './kube/kind.ts';
 
 export interface Condition {
   type: string;
@@ -72,7 +73,16 @@ export async function saveStatus<T extends WithStatus>(
 ): Promise<T | undefined> {
   const wanted: unknown = JSON.parse(JSON.stringify(status));
   if (isDeepStrictEqual(object.status, wanted)) return undefined;
-  // The UID keeps this status off a namesake that was created meanwhile.
+  try {
+    // A replacement spares the API server the encoding, merging and decoding that a patch takes.
+    return await kube.request<T>('PUT', pathOf(kind, object.metadata, 'status'), {
+      body: { ...object, status },
+      query: { fieldValidation: 'Ignore' },
+    });
+  } catch (error) {
+    if (!isKubeError(error, 409)) return ignoreNotFound(error);
+  }
+  // Our copy is out of date. The UID keeps this status off a namesake that was created meanwhile.
   const patch = { metadata: { uid: object.metadata.uid }, status: replacing(object.status, wanted) };
   return kube.patch(kind, object.metadata, patch, { subresource: 'status' }).catch(ignoreNotFound);
 }

@@ -11,14 +11,19 @@ import { listed } from './verdict.ts';
  * Makes a planned write, and resolves with the object as it then is. Each request is conditional on the
  * very revision that the plan was made from, so a stale plan fails with 404 or 409 and changes nothing.
  */
-export async function apply(kube: KubeClient, store: TargetStore, write: Write): Promise<Target | undefined> {
+export async function apply(
+  kube: KubeClient,
+  store: TargetStore,
+  write: Write,
+  writer: string,
+): Promise<Target | undefined> {
   const { kind } = store;
-  if (write.action === 'create') return store.remember(await kube.create(kind, write.object));
+  if (write.action === 'create') return store.remember(await kube.create(kind, write.object), writer);
 
   const { uid, resourceVersion } = write.live.metadata;
   if (write.action === 'patch') {
     const metadata = { ...write.patch.metadata, uid, resourceVersion };
-    return store.remember(await kube.patch(kind, write.ref, { ...write.patch, metadata }));
+    return store.remember(await kube.patch(kind, write.ref, { ...write.patch, metadata }), writer);
   }
   if (write.action === 'recreate') {
     // Validation and admission come before the name is found taken, so 409 means that the new one is good.
@@ -27,7 +32,9 @@ export async function apply(kube: KubeClient, store: TargetStore, write: Write):
     });
   }
   await kube.delete(kind, write.ref, { uid, resourceVersion });
-  return write.action === 'recreate' ? store.remember(await kube.create(kind, write.object)) : undefined;
+  return write.action === 'recreate'
+    ? store.remember(await kube.create(kind, write.object), writer)
+    : undefined;
 }
 
 export function isStalePlan(error: unknown): boolean {

@@ -5,10 +5,15 @@ import type { Informer } from '@hsm/runtime/informer';
 import { intentChanged } from '@hsm/runtime/intent';
 import { keyOf, type Kind, type KubeObject } from '@hsm/runtime/kube/kind';
 import { WorkQueue, type RunResult } from '@hsm/runtime/queue';
-import { readyCondition, statusFor, type Condition, type StandardStatus } from '@hsm/runtime/status';
+import {
+  readyCondition,
+  saveStatus,
+  statusFor,
+  type Condition,
+  type StandardStatus,
+} from '@hsm/runtime/status';
 import type { OperatorContext } from '../context.ts';
 import { counted, syncDurations, syncs } from './metrics.ts';
-import { replaceStatus } from './replace-status.ts';
 import { verdictOnFault, type Verdict } from './verdict.ts';
 
 type Resource = KubeObject & { status: StandardStatus };
@@ -62,7 +67,9 @@ export class Controller<T extends Resource> {
   /** Urgent keys that have yet to start. */
   readonly #urgent = new Set<string>();
   /** Reports that wait for their key's next run. One that is lost costs only its event: status is worked out anew. */
-  readonly #unpublished = new Map<string, () => Promise<void>>();
+  readonly #unpublished = new Map<string, () => Promise<RunResult>>();
+  /** Keys that have been added since their last run began. */
+  readonly #changed = new Set<string>();
 
   constructor(context: OperatorContext, reconciler: Reconciler<T>) {
     this.#context = context;
@@ -75,6 +82,7 @@ export class Controller<T extends Resource> {
   readonly add = (keys: Iterable<string>, options?: { urgent: boolean }): void => {
     for (const key of keys) {
       if (options?.urgent) this.#urgent.add(key);
+      this.#changed.add(key);
       this.#queue.add(key, options);
     }
   };
@@ -82,7 +90,7 @@ export class Controller<T extends Resource> {
   run(signal: AbortSignal): Promise<void> {
     const { cache } = this.#reconciler;
     cache.onChange((key, current, previous) => {
-      if (intentChanged(current, previous)) this.#queue.add(key);
+      if (intentChanged(current, previous)) this.add([key]);
     });
     this.add(cache.keys());
     counted.add(() => cache.values());
@@ -91,9 +99,13 @@ export class Controller<T extends Resource> {
 
   async #run(key: string): Promise<RunResult> {
     const isUrgent = this.#urgent.delete(key);
+    const hasChanged = this.#changed.delete(key);
     const publishEarlier = this.#unpublished.get(key);
-    this.#unpublished.delete(key);
-    await publishEarlier?.();
+    if (publishEarlier) {
+      this.#unpublished.delete(key);
+      const next = await publishEarlier();
+      if (!hasChanged) return next;
+    }
 
     const reconciler = this.#reconciler;
     const { kind } = reconciler.kind;
@@ -107,18 +119,17 @@ export class Controller<T extends Resource> {
       return { verdict: verdictOnFault(error) };
     });
     if (!report) return;
-    const publish = () => this.#publish(resource, report, parent);
+    stopTimer();
+    const publish = async (): Promise<RunResult> => {
+      await this.#publish(resource, report, parent);
+      syncs.inc({ kind, result: report.verdict.reason === 'SyncFailed' ? 'error' : report.verdict.state });
+      return report.next ?? (report.verdict.retry ? 'retry' : undefined);
+    };
     // A status costs the API server several times what a Secret does, so a rotation writes every Secret first.
     const staysReady = report.verdict.state === 'converged' && readyCondition(resource)?.status === 'True';
-    if (isUrgent && staysReady && this.#urgent.size > 0) {
-      this.#unpublished.set(key, publish);
-      this.#queue.add(key);
-    } else {
-      await publish();
-    }
-    stopTimer();
-    syncs.inc({ kind, result: report.verdict.reason === 'SyncFailed' ? 'error' : report.verdict.state });
-    return report.next ?? (report.verdict.retry ? 'retry' : undefined);
+    if (!isUrgent || !staysReady || this.#urgent.size === 0) return publish();
+    this.#unpublished.set(key, publish);
+    this.#queue.add(key);
   }
 
   async #publish(resource: T, report: Report<T>, parent: ParentRef): Promise<void> {
@@ -144,7 +155,7 @@ export class Controller<T extends Resource> {
     const latest = reconciler.cache.get(keyOf(resource.metadata));
     if (latest?.metadata.uid !== resource.metadata.uid) return;
     const [saved] = await Promise.all([
-      replaceStatus(kube, reconciler.kind, latest, reconciler.summarize?.(status, verdict) ?? status),
+      saveStatus(kube, reconciler.kind, latest, reconciler.summarize?.(status, verdict) ?? status),
       ...all.map((notice) => events.record(resource, notice)),
     ]);
     if (saved) reconciler.cache.remember(saved);

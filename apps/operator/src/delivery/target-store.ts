@@ -17,6 +17,8 @@ export class TargetStore {
   readonly #others: Informer<KubeObject>;
   #othersListed: Promise<void> | undefined;
   #followsOthers = false;
+  /** Set while the cache takes in the reply to a resource's write. */
+  #writer: string | undefined;
 
   constructor(context: Pick<OperatorContext, 'kube' | 'log'>, name: TargetKind, signal: AbortSignal) {
     const { kube, log } = context;
@@ -41,10 +43,13 @@ export class TargetStore {
     return this.#managed.start(this.#signal);
   }
 
-  /** Reports changes to managed objects, and to any that `read` has returned or awaited. */
-  onChange(listener: (key: string) => void): void {
-    this.#managed.onChange(listener);
-    this.#others.onChange(listener);
+  /**
+   * Reports changes to managed objects, and to any that `read` has returned or awaited.
+   * `writer` is the resource that made the change, if that is known.
+   */
+  onChange(listener: (key: string, writer?: string) => void): void {
+    this.#managed.onChange((key) => listener(key, this.#writer));
+    this.#others.onChange((key) => listener(key));
   }
 
   cached(ref: ObjectRef): Target | undefined {
@@ -68,9 +73,11 @@ export class TargetStore {
   }
 
   /** Takes the reply to our own write ahead of the watch. */
-  remember(object: DataObject): Target {
+  remember(object: DataObject, writer: string): Target {
     if (!isManaged(object)) return targetOf(this.#name, object);
+    this.#writer = writer;
     this.#managed.remember(object);
+    this.#writer = undefined;
     const cached = this.cached(object.metadata);
     return cached?.metadata.resourceVersion === object.metadata.resourceVersion
       ? cached

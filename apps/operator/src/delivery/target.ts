@@ -1,6 +1,7 @@
 import { hash } from 'node:crypto';
 import { GROUP } from '@hsm/api/resources/kind';
 import type { KubeObject } from '@hsm/runtime/kube/kind';
+import { LRUCache } from 'lru-cache';
 import * as z from 'zod';
 
 export type TargetKind = 'Secret' | 'ConfigMap';
@@ -72,14 +73,21 @@ export type Claim = z.output<typeof claim>;
 
 const claims = z.record(z.string(), claim);
 
+/** One reconcile asks for an object's claims many times. */
+const parsedClaims = new LRUCache<string, ReadonlyMap<string, Claim>>({
+  max: 128,
+  memoMethod(text) {
+    try {
+      return new Map(Object.entries(claims.parse(JSON.parse(text))));
+    } catch {
+      return new Map();
+    }
+  },
+});
+
 /** By the name of the HSMSecret. Anyone can edit the annotation, and a broken one claims nothing. */
-export function claimsOn(object: KubeObject | undefined): Map<string, Claim> {
-  try {
-    const text = object?.metadata.annotations?.[CLAIMS_ANNOTATION];
-    return new Map(text ? Object.entries(claims.parse(JSON.parse(text))) : []);
-  } catch {
-    return new Map();
-  }
+export function claimsOn(object: KubeObject | undefined): ReadonlyMap<string, Claim> {
+  return parsedClaims.memo(object?.metadata.annotations?.[CLAIMS_ANNOTATION] ?? '{}');
 }
 
 /** The digests of the keys that a claim covers. */

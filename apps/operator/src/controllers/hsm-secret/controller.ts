@@ -24,7 +24,9 @@ export function runHsmSecretController(services: Services, signal: AbortSignal):
 
   const usersOf = hsmSecrets.index(objectsOf);
   for (const [kind, store] of Object.entries(stores)) {
-    store.onChange((key) => controller.add(usersOf(`${kind} ${key}`)));
+    store.onChange((key, writer) =>
+      controller.add(usersOf(`${kind} ${key}`).filter((user) => user !== writer)),
+    );
   }
   hsmSecrets.onChange((key, current, previous) => {
     if (current && previous && parentNameOf(current) !== parentNameOf(previous)) controller.add([key]);

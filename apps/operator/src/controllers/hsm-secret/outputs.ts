@@ -2,6 +2,7 @@ import { OPT_IN } from '@hsm/api/resources/delivery-fields';
 import type { HSMSecret } from '@hsm/api/resources/hsm-secret';
 import type { Notice } from '@hsm/runtime/events';
 import { isKubeError } from '@hsm/runtime/kube/error';
+import { keyOf } from '@hsm/runtime/kube/kind';
 import { readyCondition } from '@hsm/runtime/status';
 import { apply, noticeOf } from '../../delivery/apply.ts';
 import { footprintOf, liveClaims, type Place } from '../../delivery/footprint.ts';
@@ -69,7 +70,8 @@ export class Outputs {
 
   async write(output: Output, write: Write | undefined): Promise<void> {
     if (!write) return;
-    output.live = await apply(this.#services.kube, this.#services.stores[output.kind], write);
+    const { kube, stores } = this.#services;
+    output.live = await apply(kube, stores[output.kind], write, keyOf(this.#resource.metadata));
     this.#notices.push(noticeOf(write));
   }
 
