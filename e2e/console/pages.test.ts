@@ -212,9 +212,10 @@ test.each([
   }
 });
 
+const holding = (count) => eventually(async () => (await admin.api.health()).active_nodes === count);
+
 test('a stale copy is flagged, and an administrator can keep it', async () => {
   await store('stale', { a: 'older' });
-  const holding = (count) => eventually(async () => (await admin.api.health()).active_nodes === count);
   await sandbox.nodes[1].unplug();
   await holding(1);
   const { missed } = await store('stale', { a: 'newer' });
@@ -230,6 +231,32 @@ test('a stale copy is flagged, and an administrator can keep it', async () => {
   await sandbox.nodes[0].plug();
   await holding(2);
   expect(await stored('stale')).toEqual({ a: 'older' });
+});
+
+test('keeping a copy that is a deletion says that it deletes the secret', async () => {
+  const [first, second] = sandbox.nodes;
+  async function swap(leaving, arriving) {
+    await leaving.unplug();
+    await holding(0);
+    await arriving.plug();
+    await holding(1);
+  }
+  await store('revived', { a: 'older' });
+  await first.unplug();
+  await holding(1);
+  const { tokens } = await admin.api.deleteSecret('revived');
+  await swap(second, first);
+  await store('revived', { a: 'newer' });
+  await swap(first, second);
+
+  await openSecret('revived');
+  await see('deleted there');
+  await button(`Keep the copy on ${tokens[0]}`).click();
+  await see('deletes it from every token');
+  await confirm('Cancel');
+  await first.plug();
+  await holding(2);
+  expect(await stored('revived')).toEqual({ a: 'newer' });
 });
 
 test('a token that is not trusted is approved from the overview', async () => {

@@ -33,7 +33,7 @@ function Versions({ secret: { path, device, rights, version } }: Props) {
               <Badge tone={index === 0 ? 'good' : 'plain'}>{index === 0 ? 'Current' : 'Previous'}</Badge>
               <span title={id}>{time ? <Time at={time} /> : `Version ${id}`}</span>
               <span class="hint grow">{deleted ? 'Deleted' : keys.join(', ')}</span>
-              {index > 0 && rights.includes('update') && (
+              {index > 0 && rights.includes('read') && rights.includes('update') && (
                 <DialogButton label="Roll back">
                   {(close) => <RollbackDialog history={history} onClose={close} />}
                 </DialogButton>
