@@ -1,3 +1,5 @@
+import { clusterHsmSecrets, type ClusterHSMSecret } from '@hsm/api/resources/cluster-hsm-secret';
+import { hsmPushSecrets, type HSMPushSecret } from '@hsm/api/resources/hsm-push-secret';
 import { hsmSecrets, type HSMSecret } from '@hsm/api/resources/hsm-secret';
 import { EventRecorder } from '@hsm/runtime/events';
 import { Informer } from '@hsm/runtime/informer';
@@ -19,6 +21,8 @@ export interface OperatorContext {
   /** Metadata only. */
   readonly namespaces: Informer<Namespace>;
   readonly hsmSecrets: Informer<HSMSecret>;
+  readonly clusterHsmSecrets: Informer<ClusterHSMSecret>;
+  readonly hsmPushSecrets: Informer<HSMPushSecret>;
 }
 
 const COMPONENT = 'hsm-secrets-operator';
@@ -29,6 +33,8 @@ export async function startContext(config: Config, log: Log, signal: AbortSignal
   const caches = {
     namespaces: new Informer(kube, namespaces, log, { metadataOnly: true }),
     hsmSecrets: new Informer(kube, hsmSecrets, log),
+    clusterHsmSecrets: new Informer(kube, clusterHsmSecrets, log),
+    hsmPushSecrets: new Informer(kube, hsmPushSecrets, log),
   };
   const [pki] = await Promise.all([
     startPki(kube, config, log, signal),

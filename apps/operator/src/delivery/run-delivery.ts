@@ -1,6 +1,3 @@
-import { clusterHsmSecrets } from '@hsm/api/resources/cluster-hsm-secret';
-import { hsmPushSecrets } from '@hsm/api/resources/hsm-push-secret';
-import { Informer } from '@hsm/runtime/informer';
 import type { OperatorContext } from '../context.ts';
 import { runClusterHsmSecretController } from '../controllers/cluster-hsm-secret/controller.ts';
 import { runHsmPushSecretController } from '../controllers/hsm-push-secret/controller.ts';
@@ -17,8 +14,6 @@ export async function runDelivery(
   vault: Vault,
   signal: AbortSignal,
 ): Promise<void> {
-  const { kube, log } = context;
-  const pushSecrets = new Informer(kube, hsmPushSecrets, log);
   const services: Services = {
     ...context,
     fleet,
@@ -27,13 +22,11 @@ export async function runDelivery(
       Secret: new TargetStore(context, 'Secret', signal),
       ConfigMap: new TargetStore(context, 'ConfigMap', signal),
     },
-    clusterHsmSecrets: new Informer(kube, clusterHsmSecrets, log),
   };
-  const caches = [pushSecrets, services.clusterHsmSecrets, ...Object.values(services.stores)];
-  await Promise.all(caches.map((cache) => cache.start(signal)));
+  await Promise.all(Object.values(services.stores).map((store) => store.start()));
   await Promise.all([
     runHsmSecretController(services, signal),
     runClusterHsmSecretController(services, signal),
-    runHsmPushSecretController(services, pushSecrets, signal),
+    runHsmPushSecretController(services, signal),
   ]);
 }

@@ -1,5 +1,3 @@
-import type { ClusterHSMSecret } from '@hsm/api/resources/cluster-hsm-secret';
-import type { Informer } from '@hsm/runtime/informer';
 import type { OperatorContext } from '../context.ts';
 import type { Fleet } from '../fleet/fleet.ts';
 import type { Vault } from '../vault/vault.ts';
@@ -11,5 +9,4 @@ export interface Services extends OperatorContext {
   readonly fleet: Fleet;
   readonly vault: Vault;
   readonly stores: Readonly<Record<TargetKind, TargetStore>>;
-  readonly clusterHsmSecrets: Informer<ClusterHSMSecret>;
 }

@@ -1,49 +1,29 @@
-import { type ClusterHSMSecret, clusterHsmSecrets } from '@hsm/api/resources/cluster-hsm-secret';
-import { type HSMPushSecret, hsmPushSecrets } from '@hsm/api/resources/hsm-push-secret';
+import type { ClusterHSMSecret } from '@hsm/api/resources/cluster-hsm-secret';
+import type { HSMPushSecret } from '@hsm/api/resources/hsm-push-secret';
 import { type HSMSecret, secretNameOf, storedPathOf } from '@hsm/api/resources/hsm-secret';
 import type { ResourceState } from '@hsm/api/rest/secret-schemas';
-import type { Cache } from '@hsm/runtime/cache';
-import { Informer } from '@hsm/runtime/informer';
-import type { OperatorContext } from '../context.ts';
+import { readyCondition } from '@hsm/runtime/status';
 import type { Device } from '../fleet/fleet.ts';
 import type { Permissions } from './auth/permissions.ts';
 import { answersTo } from './choose-device.ts';
+import type { Services } from './services.ts';
 
-interface Caches {
-  readonly secrets: Pick<Cache<HSMSecret>, 'values'>;
-  readonly pushes: Pick<Cache<HSMPushSecret>, 'values'>;
-  readonly clusterSecrets: Pick<Cache<ClusterHSMSecret>, 'values'>;
+export function allResources({ hsmSecrets, hsmPushSecrets, clusterHsmSecrets }: Services): ResourceState[] {
+  return [...hsmSecrets.values(), ...hsmPushSecrets.values(), ...clusterHsmSecrets.values()].map(stateOf);
 }
 
-/** The Kubernetes resources that deliver secrets, as the overview and "used by" show them. */
-export class Resources {
-  readonly #caches: Caches;
-
-  static async start({ kube, log, signal, hsmSecrets }: OperatorContext): Promise<Resources> {
-    const pushes = new Informer(kube, hsmPushSecrets, log);
-    const clusterSecrets = new Informer(kube, clusterHsmSecrets, log);
-    await Promise.all([pushes.start(signal), clusterSecrets.start(signal)]);
-    return new Resources({ secrets: hsmSecrets, pushes, clusterSecrets });
-  }
-
-  constructor(caches: Caches) {
-    this.#caches = caches;
-  }
-
-  all(): ResourceState[] {
-    const { secrets, pushes, clusterSecrets } = this.#caches;
-    return [...secrets.values(), ...pushes.values(), ...clusterSecrets.values()].map(stateOf);
-  }
-
-  /** A ClusterHSMSecret shows up through the HSMSecrets that it makes. */
-  using(device: Device, path: string): ResourceState[] {
-    const uses = (resource: HSMSecret | HSMPushSecret, settled: { device: string } | undefined) =>
-      storedPathOf(resource) === path && answersTo(device, resource.spec.device ?? settled?.device);
-    return [
-      ...this.#caches.secrets.values().filter((secret) => uses(secret, secret.status?.source)),
-      ...this.#caches.pushes.values().filter((push) => uses(push, push.status?.destination)),
-    ].map(stateOf);
-  }
+/** A ClusterHSMSecret shows up through the HSMSecrets that it makes. */
+export function resourcesUsing(
+  { hsmSecrets, hsmPushSecrets }: Services,
+  device: Device,
+  path: string,
+): ResourceState[] {
+  const uses = (resource: HSMSecret | HSMPushSecret, settled: { device: string } | undefined) =>
+    storedPathOf(resource) === path && answersTo(device, resource.spec.device ?? settled?.device);
+  return [
+    ...hsmSecrets.values().filter((secret) => uses(secret, secret.status.source)),
+    ...hsmPushSecrets.values().filter((push) => uses(push, push.status.destination)),
+  ].map(stateOf);
 }
 
 /** Those of `states` that the caller could list with kubectl. */
@@ -60,9 +40,9 @@ export async function visibleTo(permissions: Permissions, states: readonly Resou
 }
 
 function stateOf(resource: HSMSecret | HSMPushSecret | ClusterHSMSecret): ResourceState {
-  const { kind, metadata, status } = resource;
+  const { kind, metadata } = resource;
   const namespace = 'namespace' in metadata ? metadata.namespace : undefined;
-  const ready = status?.conditions?.find(({ type }) => type === 'Ready');
+  const ready = readyCondition(resource);
   return {
     kind,
     namespace,

@@ -4,7 +4,6 @@ import { createServer as createTlsServer } from 'node:https';
 import type { OperatorContext } from '../context.ts';
 import { Reviews } from './auth/reviews.ts';
 import { createApp } from './create-app.ts';
-import { Resources } from './resources.ts';
 import type { Services } from './services.ts';
 
 /** The build copies the console here, beside the operator's bundle. */
@@ -17,10 +16,8 @@ export async function serveRestApi(
   context: OperatorContext,
   parts: Pick<Services, 'fleet' | 'vault' | 'admin'>,
 ): Promise<{ close(): Promise<void> }> {
-  const { config, kube, log, namespaces, pki } = context;
-  const resources = await Resources.start(context);
-  const reviews = new Reviews(kube);
-  const app = createApp({ ...parts, config, log, namespaces, resources, reviews }, CONSOLE_FOLDER);
+  const { config, kube, pki } = context;
+  const app = createApp({ ...context, ...parts, reviews: new Reviews(kube) }, CONSOLE_FOLDER);
   await app.ready();
 
   const certificate = () => ({ cert: pki.identity().cert, key: pki.identity().key });

@@ -3,6 +3,7 @@ import type { SecretCopy } from '@hsm/api/rest/secret-schemas';
 import { TokenState } from '@hsm/protocol/agent';
 import { PIN_TRIES, roleOf } from '../controllers/hsm-device/pool-status.ts';
 import type { Device, Token } from '../fleet/fleet.ts';
+import { approvedTokens } from '../mirroring/policy.ts';
 import type { Copy, MirrorReport, Vault } from '../vault/vault.ts';
 import type { Scope } from './auth/permissions.ts';
 import { isAvailable, unavailability } from './choose-device.ts';
@@ -51,14 +52,12 @@ export function showCopy({ token, node, online, state, version, deleted }: Copy)
 /** Why the device may hold secrets that its list of paths lacks. */
 export function gapsIn(device: Device): string[] {
   if (!isAvailable(device)) return [unavailability(device)];
-  return device.tokens
-    .filter(({ trust }) => trust === 'approved')
-    .flatMap(({ serial, index, status }) => {
-      if (!index) return `Token ${serial} is not available, and may hold secrets that the others lack.`;
-      return status?.store?.damage.length
-        ? `Token ${serial} has unreadable objects, which may hide secrets.`
-        : [];
-    });
+  return approvedTokens(device).flatMap(({ serial, index, status }) => {
+    if (!index) return `Token ${serial} is not available, and may hold secrets that the others lack.`;
+    return status?.store?.damage.length
+      ? `Token ${serial} has unreadable objects, which may hide secrets.`
+      : [];
+  });
 }
 
 function showToken(token: Token, report: MirrorReport, screen: Screen): TokenOverview {

@@ -33,12 +33,9 @@ const sourceOf = (resource: HSMPushSecret) => ({
 
 const pushed = verdict('Pushed', 'The token holds what the Secret does.');
 
-export function runHsmPushSecretController(
-  services: Services,
-  resources: Informer<HSMPushSecret>,
-  signal: AbortSignal,
-): Promise<void> {
-  const controller = new Controller(services, new PushReconciler(services, resources));
+export function runHsmPushSecretController(services: Services, signal: AbortSignal): Promise<void> {
+  const resources = services.hsmPushSecrets;
+  const controller = new Controller(services, new PushReconciler(services));
   followPaths(services, resources, controller.add);
   const pushersOf = resources.index((resource) => [keyOf(sourceOf(resource))]);
   services.stores.Secret.onChange((key) => controller.add(pushersOf(key)));
@@ -63,10 +60,10 @@ class PushReconciler implements Reconciler<HSMPushSecret> {
   readonly #services: Services;
   readonly #withUid: (uid: string) => string[];
 
-  constructor(services: Services, cache: Informer<HSMPushSecret>) {
+  constructor(services: Services) {
     this.#services = services;
-    this.cache = cache;
-    this.#withUid = cache.index(({ metadata }) => [metadata.uid]);
+    this.cache = services.hsmPushSecrets;
+    this.#withUid = this.cache.index(({ metadata }) => [metadata.uid]);
   }
 
   parentOf({ spec }: HSMPushSecret) {

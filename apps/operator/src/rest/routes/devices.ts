@@ -2,6 +2,7 @@ import { ApiError } from '@hsm/api/rest/api-error';
 import { deviceList, mirrorSync, overview, tokenAvailability, tokenInfo } from '@hsm/api/rest/device-schemas';
 import * as z from 'zod';
 import type { Device } from '../../fleet/fleet.ts';
+import { approvedTokens } from '../../mirroring/policy.ts';
 import {
   filterAsync,
   isAvailable,
@@ -10,7 +11,7 @@ import {
   scopesOf,
   unavailability,
 } from '../choose-device.ts';
-import { visibleTo } from '../resources.ts';
+import { allResources, visibleTo } from '../resources.ts';
 import { type Call, route } from '../route.ts';
 import { showDevice } from '../show-device.ts';
 
@@ -24,7 +25,7 @@ export const deviceRoutes = [
     summary: 'Show the tokens, mirrors and resources that the caller may see',
     response: overview,
     async handle(call) {
-      const { permissions, resources } = call;
+      const { permissions } = call;
       const devices = await filterAsync(namedDevices(call), (device) =>
         permissions.holdsOn(device, 'viewTokens'),
       );
@@ -33,7 +34,7 @@ export const deviceRoutes = [
         (await permissions.holdsIn(call.config.namespace, 'viewTokens')) ||
         (await scopesOf(call, 'list')).length > 0;
       if (!admitted) throw permissions.forbidden('list');
-      const visible = await visibleTo(permissions, resources.all());
+      const visible = await visibleTo(permissions, allResources(call));
       return {
         devices: await showDevices(call, devices),
         resources: visible.length,
@@ -60,7 +61,7 @@ export const deviceRoutes = [
     summary: 'Show whether each approved token is available',
     response: tokenAvailability,
     async handle(call) {
-      const tokens = await approvedTokens(call);
+      const tokens = await visibleTokens(call);
       const devices = Object.fromEntries(tokens.map(({ serial, available }) => [serial, available]));
       return { devices, totalDevices: tokens.length };
     },
@@ -74,7 +75,7 @@ export const deviceRoutes = [
     response: tokenInfo,
     codes: { fault: 'info_failed' },
     async handle(call) {
-      const statuses = (await approvedTokens(call)).flatMap(({ status }) => status ?? []);
+      const statuses = (await visibleTokens(call)).flatMap(({ status }) => status ?? []);
       const infos = statuses.map((status) => ({
         Label: status.label,
         Manufacturer: status.manufacturer,
@@ -116,9 +117,8 @@ export const deviceRoutes = [
   }),
 ];
 
-async function approvedTokens(call: Call) {
-  const devices = await permittedDevices(call, 'viewTokens');
-  return devices.flatMap(({ tokens }) => tokens).filter(({ trust }) => trust === 'approved');
+async function visibleTokens(call: Call) {
+  return (await permittedDevices(call, 'viewTokens')).flatMap(approvedTokens);
 }
 
 function showDevices({ vault, permissions }: Call, devices: readonly Device[]) {

@@ -13,7 +13,7 @@ import {
   unavailability,
 } from '../choose-device.ts';
 import { isMissing, notFound, showMetadata } from '../lookups.ts';
-import { visibleTo } from '../resources.ts';
+import { resourcesUsing, visibleTo } from '../resources.ts';
 import { route } from '../route.ts';
 import { gapsIn, showCopy } from '../show-device.ts';
 import { flag, pathParameter, prefix } from './parameters.ts';
@@ -60,9 +60,9 @@ export const listingRoutes = [
     response: secretDetails,
     quiet: true,
     async handle(call, { params: { path } }) {
-      const { vault, permissions, resources } = call;
+      const { vault, permissions } = call;
       const device = await deviceToRead(call, 'list', path);
-      const users = resources.using(device, path);
+      const users = resourcesUsing(call, device, path);
       const [rights, usedBy] = await Promise.all([
         filterAsync(['read', 'update', 'delete'] as const, (right) =>
           permissions.mayUse(device, right, path),

@@ -18,7 +18,7 @@ export const sessionRoutes = [
     response: health,
     async handle({ fleet }) {
       const pools = fleet.devices().map(({ resource, tokens }) => ({
-        copying: (resource.spec.mirroring?.policy ?? 'None') !== 'None',
+        copying: resource.spec.mirroring.policy !== 'None',
         available: tokens.filter((token) => token.available),
       }));
       const nodes = new Set(pools.flatMap(({ available }) => available.map(({ node }) => node)));
