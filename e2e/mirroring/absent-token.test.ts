@@ -19,7 +19,10 @@ beforeAll(async () => {
   ({ api } = hsm);
 });
 afterAll(() => sandbox?.stop());
-beforeEach(() => hsm.plugOnly(1, 2));
+beforeEach(async () => {
+  await hsm.plugOnly(1, 2);
+  await api.replaceSecret('everywhere', { data });
+});
 
 const exitCode = async (...args) => (await sandbox.hsm(args, { allowFailure: true })).code;
 const setGracePeriod = (gracePeriod) =>
@@ -38,11 +41,11 @@ async function restartWithOnly(number) {
   await hsm.node(number).plug();
   await operator.start();
   await hsm.sees(number);
+  // Until the other agent has reported, every path waits for it.
   await eventually(() => api.readSecret('everywhere'));
 }
 
 test('a path is not called absent until a mirror has been away for the grace period', async () => {
-  await api.replaceSecret('everywhere', { data });
   expect(await exitCode('get', 'nowhere')).toBe(3);
   await hsm.plugOnly(1);
 
@@ -73,6 +76,8 @@ test('after a restart, a mirror answers only for the paths whose writes it did n
   await api.mergeSecret('rotated', { data: { a: 'new' } });
   await api.deleteSecret('deleted');
   await api.replaceSecret('added', { data });
+  const status = await sandbox.hsm(['mirror', 'status'], { allowFailure: true });
+  expect(status.stdout).toMatch(/^deleted .* current .*\(deleted\)$/m);
   await restartWithOnly(2);
 
   for (const path of ['rotated', 'deleted', 'added']) {
@@ -92,6 +97,25 @@ test('after a restart, a mirror answers only for the paths whose writes it did n
     expect(decode((await sandbox.kube.get(secrets, ref)).data)['state.json']).not.toContain('rotated');
   });
   expect((await hsm.mirror()).differing).toBe(0);
+});
+
+test('pages deleted while no agent runs come back from a mirror, and never take a Secret with them', async () => {
+  async function deletePages(...numbers) {
+    const nodes = numbers.map(hsm.node);
+    for (const { agent } of nodes) await agent.stop();
+    for (const { token } of nodes)
+      await token.deleteObjects(...(await token.readObjects()).map(({ label }) => label));
+    for (const { agent } of nodes) await agent.start();
+  }
+  await api.replaceSecret('wiped', { data });
+  await hsm.deliver('wiped', { sourceDeletionPolicy: 'Delete' });
+  await hsm.expectDelivered('wiped', data);
+
+  await deletePages(1);
+  await eventually(async () => expect(await hsm.onToken(1)).toMatchObject({ wiped: data }));
+  await deletePages(1, 2);
+  await hsm.expectReason('wiped', 'SecretNotFound');
+  expect(await hsm.delivered('wiped')).toEqual(data);
 });
 
 test('without mirroring, nothing is created over what an unseen token may hold, until it is retired', async () => {
