@@ -1,3 +1,4 @@
+import { namesDevice } from '@hsm/api/names-device';
 import type { HSMDevice } from '@hsm/api/resources/hsm-device';
 import { shellWord } from '@hsm/api/shell-word';
 import { isKubeError } from '@hsm/runtime/kube/error';
@@ -79,9 +80,7 @@ async function chooseDevice({ kube, operator }: Session, kind: Kind<HSMDevice>, 
     if (isKubeError(error, 403)) return kube.list(kind, { namespace: operator.namespace });
     throw error;
   });
-  const named = all
-    .filter(isHonoured)
-    .filter(({ metadata }) => !wanted || wanted === metadata.name || wanted === keyOf(metadata));
+  const named = all.filter(isHonoured).filter((device) => namesDevice(wanted, device));
   const [device, other] = named;
   if (!device)
     throw new Failure(

@@ -4,6 +4,7 @@ import { type HSMSecret, hsmSecrets, secretNameOf, storedPathOf } from '@hsm/api
 import type { Written } from '@hsm/api/rest/secret-schemas';
 import { isKubeError } from '@hsm/runtime/kube/error';
 import { keyOf, type Kind, type ObjectRef, refOf } from '@hsm/runtime/kube/kind';
+import { readyCondition } from '@hsm/runtime/status';
 import { Failure } from '@hsm/terminal/failure';
 import { withProgress } from '@hsm/terminal/progress';
 import { sayBeside } from '@hsm/terminal/show';
@@ -101,7 +102,7 @@ async function waitUntilCurrent(
 }
 
 function notSynced(resource: HSMSecret): Failure {
-  const ready = resource.status.conditions?.find(({ type }) => type === 'Ready');
+  const ready = readyCondition(resource);
   const start = `The secret is stored, but HSMSecret ${keyOf(resource.metadata)} is not in sync yet`;
   if (ready?.reason === 'AccessDenied') {
     const device = resource.spec.device ? ` --device ${resource.spec.device}` : '';

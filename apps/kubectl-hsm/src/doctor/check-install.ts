@@ -5,6 +5,7 @@ import { hsmPushSecrets } from '@hsm/api/resources/hsm-push-secret';
 import { hsmSecrets } from '@hsm/api/resources/hsm-secret';
 import { keyOf } from '@hsm/runtime/kube/kind';
 import type { Pod } from '@hsm/runtime/kube/kinds';
+import { readyCondition } from '@hsm/runtime/status';
 import { count } from '@hsm/terminal/output';
 import { isPodReady } from '../connection/find-operator.ts';
 import { type Finding, findingsOf } from './finding.ts';
@@ -61,7 +62,7 @@ export function checkDevices(devices: readonly HSMDevice[]): Finding[] {
     const warnings = conditions
       .filter((each) => WARNING_CONDITIONS.has(each.type) && each.status === 'True')
       .map(({ type, reason, message }) => warning(`${keyOf(metadata)} has ${type} (${reason})`, message));
-    const ready = conditions.find(({ type }) => type === 'Ready');
+    const ready = readyCondition({ status });
     if (ready?.status === 'True') return [ok(`${keyOf(metadata)} is Ready`), ...warnings];
     const fix = ready?.message ?? 'No operator has looked at it. Check that the operator is running.';
     return [fault(`${keyOf(metadata)} is not Ready${ready ? ` (${ready.reason})` : ''}`, fix), ...warnings];

@@ -1,4 +1,5 @@
 import { mayAccess } from '@hsm/api/access';
+import { namesDevice } from '@hsm/api/names-device';
 import { namesOperator } from '@hsm/api/parent-ref';
 import type { HSMDevice } from '@hsm/api/resources/hsm-device';
 import type { ResourceState } from '@hsm/api/rest/secret-schemas';
@@ -37,9 +38,7 @@ export function checkGrants(
   const denied = resources
     .flatMap(({ needs }) => needs ?? [])
     .flatMap((need) => {
-      const candidates = devices.filter(
-        ({ metadata }) => !need.device || [metadata.name, keyOf(metadata)].includes(need.device),
-      );
+      const candidates = devices.filter((device) => namesDevice(need.device, device));
       const request = { ...need, labels: labelsOf.get(need.namespace) };
       if (candidates.length === 0 || candidates.some((device) => mayAccess(device, request))) return [];
       return [{ ...need, where: candidates.map(({ metadata }) => keyOf(metadata)).join(' or ') }];

@@ -1,4 +1,5 @@
 import { accessDeniedMessage, mayAccess, type AccessRequest } from '@hsm/api/access';
+import { namesDevice } from '@hsm/api/names-device';
 import type { Device } from '../fleet/fleet.ts';
 import { resolveCommand } from '../vault/select.ts';
 import type { Lookup, Vault, WriteResult } from '../vault/vault.ts';
@@ -25,9 +26,7 @@ export function chooseDevice(
   request: DeviceRequest,
 ): Device | Verdict {
   const { named, used, path } = request;
-  const matching = devices.filter(
-    ({ key, resource }) => !named || [key, resource.metadata.name].includes(named),
-  );
+  const matching = devices.filter(({ resource }) => namesDevice(named, resource));
   const kept = matching.filter(({ key }) => key === used);
   const candidates = kept.length > 0 || (used && !named) ? kept : matching;
   const [first] = candidates;

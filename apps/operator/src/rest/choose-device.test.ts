@@ -3,7 +3,11 @@ import { deviceToRead, deviceToWrite } from './choose-device.ts';
 
 /** Devices named `ns/0`, `ns/1` and so on, each with the given answer about every path. */
 function callWith(kinds, deviceName) {
-  const devices = kinds.map((kind, index) => ({ key: `ns/${index}`, kind }));
+  const devices = kinds.map((kind, index) => ({
+    key: `ns/${index}`,
+    resource: { metadata: { namespace: 'ns', name: `${index}` } },
+    ...(kind === 'doubted' ? { kind: 'absent', doubt: 'A token is away' } : { kind }),
+  }));
   return {
     deviceName,
     fleet: { devices: () => devices },
@@ -19,6 +23,7 @@ test.each([
   [['found', 'found'], 'ns/0', 'device_required'],
   [['absent', 'unavailable'], 'ns/1', 'device_required'],
   [['absent', 'stale'], 'ns/1', 'device_required'],
+  [['absent', 'doubted'], 'ns/1', 'device_required'],
   [['unavailable'], 'ns/0', 'ns/0'],
 ])('among %j, a read goes to %s and a write to %s', async (kinds, read, write) => {
   const call = callWith(kinds);

@@ -1,6 +1,6 @@
+import { namesDevice } from '@hsm/api/names-device';
 import { ApiError } from '@hsm/api/rest/api-error';
 import type { Right } from '@hsm/api/rest/rights';
-import { refOf } from '@hsm/runtime/kube/kind';
 import type { Device } from '../fleet/fleet.ts';
 import type { Scope } from './auth/permissions.ts';
 import { doubtIn, isMissing } from './lookups.ts';
@@ -10,12 +10,7 @@ export type Some<Item> = readonly [Item, ...Item[]];
 
 /** Every device, or those that the request names. It shows nothing until a right has been checked. */
 export function namedDevices({ fleet, deviceName }: Call): Device[] {
-  return fleet.devices().filter((device) => answersTo(device, deviceName));
-}
-
-/** `name` may have the namespace or not. Every device answers to no name. */
-export function answersTo({ key }: Device, name: string | undefined): boolean {
-  return !name || name === key || name === refOf(key).name;
+  return fleet.devices().filter(({ resource }) => namesDevice(deviceName, resource));
 }
 
 export async function filterAsync<Item>(items: readonly Item[], keep: (item: Item) => Promise<boolean>) {

@@ -1,3 +1,4 @@
+import { namesDevice } from '@hsm/api/names-device';
 import type { ClusterHSMSecret } from '@hsm/api/resources/cluster-hsm-secret';
 import type { HSMPushSecret } from '@hsm/api/resources/hsm-push-secret';
 import { type HSMSecret, secretNameOf, storedPathOf } from '@hsm/api/resources/hsm-secret';
@@ -5,7 +6,6 @@ import type { ResourceState } from '@hsm/api/rest/secret-schemas';
 import { readyCondition } from '@hsm/runtime/status';
 import type { Device } from '../fleet/fleet.ts';
 import type { Permissions } from './auth/permissions.ts';
-import { answersTo } from './choose-device.ts';
 import type { Services } from './services.ts';
 
 export function allResources({ hsmSecrets, hsmPushSecrets, clusterHsmSecrets }: Services): ResourceState[] {
@@ -19,7 +19,7 @@ export function resourcesUsing(
   path: string,
 ): ResourceState[] {
   const uses = (resource: HSMSecret | HSMPushSecret, settled: { device: string } | undefined) =>
-    storedPathOf(resource) === path && answersTo(device, resource.spec.device ?? settled?.device);
+    storedPathOf(resource) === path && namesDevice(resource.spec.device ?? settled?.device, device.resource);
   return [
     ...hsmSecrets.values().filter((secret) => uses(secret, secret.status.source)),
     ...hsmPushSecrets.values().filter((push) => uses(push, push.status.destination)),
