@@ -7,13 +7,15 @@ import { events, secrets } from '@hsm/runtime/kube/kinds';
 import { hsmSecrets } from '@hsm/api/resources/hsm-secret';
 import { readyCondition } from '@hsm/runtime/status';
 import { eventually } from '@hsm/testkit/eventually';
+import { readMetrics } from '@hsm/testkit/metrics';
+import { restClient } from '@hsm/testkit/sandbox/rest-client';
 import { startSandbox } from '@hsm/testkit/sandbox/sandbox';
 import { modelCard } from '@hsm/testkit/tokens/card-model';
 import { createToken, TOKEN_PIN } from '@hsm/testkit/tokens/soft-token';
 import { program } from 'commander';
 import { percentile } from './bench/benchmark.ts';
 import { family, familyMiB, openFiles, total } from './bench/process-usage.ts';
-import { createResources, restClient, samplePath, storeSamples, timeUntilReady } from './bench/workload.ts';
+import { createResources, samplePath, storeSamples, timeUntilReady } from './bench/workload.ts';
 
 const COUNT = 200;
 const GROWTH_ALLOWED = 1.1;
@@ -140,11 +142,7 @@ const published = {
     ])
   ).stdout,
   'Secret metadata': JSON.stringify(await sandbox.kube.list(secrets, { metadataOnly: true })),
-  metrics: (
-    await Promise.all(
-      [operator, ...sandbox.nodes].map(async ({ metricsUrl }) => (await fetch(metricsUrl)).text()),
-    )
-  ).join(),
+  metrics: (await Promise.all([operator, ...sandbox.nodes].map(readMetrics))).join(),
 };
 const hashes = new Set(planted.map((value) => createHash('sha256').update(value).digest('hex')));
 for (const [place, text] of Object.entries(published)) {

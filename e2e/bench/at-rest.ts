@@ -2,12 +2,14 @@ import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { secrets } from '@hsm/runtime/kube/kinds';
 import { eventually } from '@hsm/testkit/eventually';
+import { metricTotal } from '@hsm/testkit/metrics';
+import { restClient } from '@hsm/testkit/sandbox/rest-client';
 import { startSandbox, type Sandbox } from '@hsm/testkit/sandbox/sandbox';
 import { modelCard, type ModelCard } from '@hsm/testkit/tokens/card-model';
 import { createToken } from '@hsm/testkit/tokens/soft-token';
 import { inParallel, type Benchmark, type Figure, type Report } from './benchmark.ts';
 import { cpuSeconds, family, familyMiB, residentMiB, total } from './process-usage.ts';
-import { createResources, metricTotal, restClient, storeSamples, timeUntilReady } from './workload.ts';
+import { createResources, storeSamples, timeUntilReady } from './workload.ts';
 
 const COUNT = 1000;
 const REST_SECONDS = 60;
@@ -97,9 +99,7 @@ async function measureRestart(
   if (!operator) throw new Error('The sandbox is empty');
   const since = sandbox.audit.mark();
   await operator.process.restart();
-  await eventually(
-    async () => (await metricTotal(operator.metricsUrl, /^hsm_syncs_total.*converged/)) >= COUNT,
-  );
+  await eventually(async () => (await metricTotal(operator, /^hsm_syncs_total.*converged/)) >= COUNT);
   const checkedAt = Date.now();
   const leading = operator.process
     .logs()

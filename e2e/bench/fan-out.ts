@@ -1,19 +1,25 @@
-import { clusterHsmSecrets, type ClusterHSMSecret } from '@hsm/api/resources/cluster-hsm-secret';
 import { hsmSecrets } from '@hsm/api/resources/hsm-secret';
-import { createClient } from '@hsm/api/rest/client';
 import { EventRecorder } from '@hsm/runtime/events';
 import { events, secrets } from '@hsm/runtime/kube/kinds';
 import { silentLog } from '@hsm/runtime/log';
 import { readyCondition } from '@hsm/runtime/status';
+import { metricTotal } from '@hsm/testkit/metrics';
+import { restClient } from '@hsm/testkit/sandbox/rest-client';
 import { startSandbox } from '@hsm/testkit/sandbox/sandbox';
 import { deliverBare, NOBODY } from './bare-client.ts';
 import { inParallel, percentile, timed, type Benchmark } from './benchmark.ts';
 import { cpuSeconds } from './process-usage.ts';
-import { createResource, metricTotal, sampleData, watchNamespace } from './workload.ts';
+import {
+  ALL_NAMESPACES,
+  createClusterResource,
+  createResource,
+  TEAM,
+  sampleData,
+  watchNamespace,
+} from './workload.ts';
 
 const NAMESPACES = 500;
 const RUNS = 5;
-const ALL_NAMESPACES = '';
 
 interface Times {
   /** Until a watcher has seen the Secret in every namespace. */
@@ -28,15 +34,14 @@ interface Times {
 export const benchmark: Benchmark = async (report) => {
   // Writes go through the standby, so that the leader has to fetch each new value from the agent.
   await using sandbox = await startSandbox({ replicas: 2 });
-  const { kube, parentRef } = sandbox;
+  const { kube } = sandbox;
   const leader = await sandbox.leader();
-  const standby = sandbox.operators.find((operator) => operator !== leader);
-  const rest = createClient({ baseUrl: standby?.apiUrl ?? '', token: () => sandbox.token });
+  const rest = restClient(sandbox, { replica: 1 - sandbox.operators.indexOf(leader) });
   const rotate = () => rest.replaceSecret('shared', { data: sampleData() });
-  const reads = () => metricTotal(leader.metricsUrl, /^hsm_secret_reads_total/);
+  const reads = () => metricTotal(leader, /^hsm_secret_reads_total/);
 
   await inParallel(NAMESPACES, async (index) => {
-    const namespace = await sandbox.createNamespace(`team-${index}`, { team: 'true' });
+    const namespace = await sandbox.createNamespace(`team-${index}`, TEAM);
     for (const name of ['same', 'least']) {
       await deliverBare(
         kube,
@@ -74,13 +79,7 @@ export const benchmark: Benchmark = async (report) => {
     };
   };
 
-  const spec = clusterHsmSecrets.spec.parse({
-    namespaceSelector: { matchLabels: { team: 'true' } },
-    hsmSecretSpec: { parentRef },
-  }) as ClusterHSMSecret['spec'];
-  const first = await timeWrites('shared', () =>
-    kube.create(clusterHsmSecrets, { metadata: { name: 'shared' }, spec }),
-  );
+  const first = await timeWrites('shared', () => createClusterResource(sandbox, 'shared', TEAM));
   report({
     name: `A new ClusterHSMSecret is Ready in ${NAMESPACES} namespaces`,
     value: first.all,

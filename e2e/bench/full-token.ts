@@ -1,8 +1,9 @@
+import { restClient } from '@hsm/testkit/sandbox/rest-client';
 import { startSandbox } from '@hsm/testkit/sandbox/sandbox';
 import { modelCard } from '@hsm/testkit/tokens/card-model';
 import { createToken } from '@hsm/testkit/tokens/soft-token';
 import { percentile, timed, timedRuns, type Benchmark } from './benchmark.ts';
-import { restClient, sampleData, samplePath } from './workload.ts';
+import { sampleData, samplePath } from './workload.ts';
 
 const OFFERED = 1500;
 const RUNS = 9;

@@ -1,7 +1,8 @@
 import { secrets } from '@hsm/runtime/kube/kinds';
+import { restClient } from '@hsm/testkit/sandbox/rest-client';
 import { startSandbox } from '@hsm/testkit/sandbox/sandbox';
 import { percentile, timedRuns, type Benchmark } from './benchmark.ts';
-import { createResource, restClient, shapes, timeUntilReady, watchNamespace } from './workload.ts';
+import { createResource, shapes, timeUntilReady, watchNamespace } from './workload.ts';
 
 const RUNS = 9;
 

@@ -1,9 +1,11 @@
 import { hsmSecrets } from '@hsm/api/resources/hsm-secret';
 import { pause } from '@hsm/runtime/pause';
 import { eventually } from '@hsm/testkit/eventually';
+import { metricTotal } from '@hsm/testkit/metrics';
+import { restClient } from '@hsm/testkit/sandbox/rest-client';
 import { startSandbox } from '@hsm/testkit/sandbox/sandbox';
 import { type Benchmark, percentile, timed } from './benchmark.ts';
-import { createResource, restClient, samplePath, storeSamples, watchNamespace } from './workload.ts';
+import { createResource, samplePath, storeSamples, watchNamespace } from './workload.ts';
 
 const SECRETS = 1000;
 const FAILOVERS = 5;
@@ -44,8 +46,7 @@ export const benchmark: Benchmark = async (report) => {
   await eventually(async () => (await overview())?.tokens.every((token) => token.available) === true);
   await rest.syncMirrors();
   await pause(QUIET_MS);
-  const metrics = await (await fetch(operator.metricsUrl)).text();
-  const reads = Number(/^hsm_secret_reads_total (\d+)/m.exec(metrics)?.[1]);
+  const reads = await metricTotal(operator, /^hsm_secret_reads_total/);
   report({
     name: 'Values read while three tokens agree',
     value: reads,

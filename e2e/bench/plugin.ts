@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { secrets } from '@hsm/runtime/kube/kinds';
-import { runCommand } from '@hsm/testkit/run-command';
+import { createAgeKeys } from '@hsm/testkit/age-keys';
 import { pluginOn } from '@hsm/testkit/sandbox/plugin';
 import { startSandbox } from '@hsm/testkit/sandbox/sandbox';
 import { type Benchmark, type Figure, inParallel, percentile, timedRuns } from './benchmark.ts';
@@ -48,8 +48,8 @@ export const benchmark: Benchmark = async (report) => {
   await measure('list 1,000 secrets', 5, () => hsm.run('list'));
   await measure('update one key', 5, () => hsm.run('update bench/app-7 --generate password'));
 
-  const identity = await hsm.file((await runCommand('age-keygen', [])).stdout);
-  const recipient = (await runCommand('age-keygen', ['-y', identity], { cwd: sandbox.dir })).stdout.trim();
+  const { recipient, ...keys } = await createAgeKeys();
+  const identity = await hsm.file(keys.identity);
   await measure('back up 1,000 secrets', 3, () => hsm.run(`backup all.age --force -r ${recipient}`));
 
   const lines = () => Array.from({ length: KEYS }, (_, index) => `KEY_${index}=${randomText()}`).join('\n');

@@ -10,6 +10,10 @@ export function residentMiB(pid: number | undefined): number {
   return statusMiB(pid, 'VmRSS');
 }
 
+export function peakMiB(pid: number | undefined): number {
+  return statusMiB(pid, 'VmHWM');
+}
+
 /** Of a process and its children. They all map the one Node binary, so it counts once, as in a cgroup. */
 export function familyMiB(pid: number | undefined): number {
   return statusMiB(pid, 'RssFile') + total(family(pid), (member) => statusMiB(member, 'RssAnon'));

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { secrets } from '@hsm/runtime/kube/kinds';
+import { restClient } from '@hsm/testkit/sandbox/rest-client';
 import { startSandbox, type Sandbox } from '@hsm/testkit/sandbox/sandbox';
 import { deliverBare, NOBODY } from './bare-client.ts';
 import { inParallel, percentile, timed, type Benchmark, type Report } from './benchmark.ts';
@@ -7,7 +8,6 @@ import { residentMiB } from './process-usage.ts';
 import {
   createResource,
   createResources,
-  restClient,
   rotateAndWatch,
   sampleData,
   samplePath,

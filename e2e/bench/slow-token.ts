@@ -1,11 +1,11 @@
 import { secrets } from '@hsm/runtime/kube/kinds';
+import { restClient } from '@hsm/testkit/sandbox/rest-client';
 import { startSandbox } from '@hsm/testkit/sandbox/sandbox';
 import { modelCard } from '@hsm/testkit/tokens/card-model';
 import { createToken } from '@hsm/testkit/tokens/soft-token';
 import { percentile, timedRuns, type Benchmark } from './benchmark.ts';
 import {
   createResource,
-  restClient,
   rotateAndWatch,
   sampleData,
   storeSamples,

@@ -142,6 +142,7 @@ async function timeCommands(folder: string, report: Report): Promise<void> {
   await median('rotate one of them', (run) => hsmToken(token, rotation(run)));
   const keys = Array.from({ length: 500 }, (_, index) => ['--generate', `key-${index}`]).flat();
   await median('put 500 keys', () => hsmToken(token, ['put', 'wide', ...keys]));
+  await median('get 500 keys', () => hsmToken(token, ['get', 'wide', '-o', 'json']));
   const putLarge = () =>
     hsmToken(token, ['put', 'large', '--from-file', 'blob=-'], { input: randomBytes(2 ** 20) });
   figure('put 1 MiB', await timed(putLarge));

@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
-import { createClient, type Client } from '@hsm/api/rest/client';
+import type { Client } from '@hsm/api/rest/client';
+import { clusterHsmSecrets, type ClusterHSMSecret } from '@hsm/api/resources/cluster-hsm-secret';
 import { hsmSecrets, type HSMSecret } from '@hsm/api/resources/hsm-secret';
 import { Informer } from '@hsm/runtime/informer';
 import type { Kind, KubeObject } from '@hsm/runtime/kube/kind';
@@ -9,7 +10,7 @@ import { readyCondition } from '@hsm/runtime/status';
 import type { Sandbox } from '@hsm/testkit/sandbox/sandbox';
 import { inParallel, timed } from './benchmark.ts';
 
-type AnySandbox = Pick<Sandbox, 'kube' | 'parentRef' | 'operators' | 'token'>;
+type AnySandbox = Pick<Sandbox, 'kube' | 'parentRef'>;
 
 /** Three keys, about 100 bytes in all. */
 export const sampleData = () => ({
@@ -31,18 +32,24 @@ export const shapes: Record<string, () => Record<string, string>> = {
 
 export const samplePath = (folder: string, index: number) => `${folder}/app-${index}`;
 
-export function restClient(sandbox: AnySandbox): Client {
-  return createClient({ baseUrl: sandbox.operators[0]?.apiUrl ?? '', token: () => sandbox.token });
+export const ALL_NAMESPACES = '';
+export const TEAM = { team: 'true' };
+
+export function createTeams(sandbox: Pick<Sandbox, 'createNamespace'>, count: number): Promise<void> {
+  return inParallel(count, (index) => sandbox.createNamespace(`team-${index}`, TEAM));
 }
 
-export async function storeSamples(rest: Client, folder: string, count: number): Promise<void> {
-  const changes = Array.from({ length: count }, (_, index) => ({
-    action: 'replace' as const,
-    path: samplePath(folder, index),
-    data: sampleData(),
-  }));
+export function storeSamples(rest: Client, folder: string, count: number): Promise<void> {
+  return storeAt(
+    rest,
+    Array.from({ length: count }, (_, index) => samplePath(folder, index)),
+  );
+}
+
+export async function storeAt(rest: Client, paths: readonly string[]): Promise<void> {
+  const changes = paths.map((path) => ({ action: 'replace' as const, path, data: sampleData() }));
   const { failed } = await rest.batch(changes);
-  if (failed > 0) throw new Error(`${failed} of ${count} secrets were refused`);
+  if (failed > 0) throw new Error(`${failed} of ${paths.length} secrets were refused`);
 }
 
 export function createResource(
@@ -53,6 +60,18 @@ export function createResource(
 ): Promise<HSMSecret> {
   const resource = { metadata: { namespace, name }, spec: { parentRef: sandbox.parentRef, ...spec } };
   return sandbox.kube.create(hsmSecrets, resource as Pick<HSMSecret, 'spec'> & typeof resource);
+}
+
+export function createClusterResource(
+  { kube, parentRef }: AnySandbox,
+  name: string,
+  matchLabels: Record<string, string>,
+) {
+  const spec = clusterHsmSecrets.spec.parse({
+    namespaceSelector: { matchLabels },
+    hsmSecretSpec: { parentRef },
+  });
+  return kube.create(clusterHsmSecrets, { metadata: { name }, spec: spec as ClusterHSMSecret['spec'] });
 }
 
 /** `count` HSMSecrets over `paths` sample paths of `folder`. */
@@ -109,12 +128,6 @@ export async function timeUntilReady(
   using resources = await watchNamespace(sandbox, hsmSecrets, namespace);
   const ready = resources.until(count, (resource) => readyCondition(resource)?.status === 'True');
   return await timed(() => Promise.all([create(), ready]));
-}
-
-/** The sum of the samples whose line matches. */
-export async function metricTotal(url: string, pattern: RegExp): Promise<number> {
-  const lines = (await (await fetch(url)).text()).split('\n').filter((line) => pattern.test(line));
-  return lines.reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
 }
 
 /** Rotates one key through the REST API, and waits until a watcher sees it in the Secret. Times count from the request. */

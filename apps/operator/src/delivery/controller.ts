@@ -13,6 +13,7 @@ import {
   type StandardStatus,
 } from '@hsm/runtime/status';
 import type { OperatorContext } from '../context.ts';
+import { START_UP_MS } from '../controllers/hsm-device/log-level.ts';
 import { counted, syncDurations, syncs } from './metrics.ts';
 import { verdictOnFault, type Verdict } from './verdict.ts';
 
@@ -44,9 +45,6 @@ export interface Reconciler<T extends Resource> {
   /** The resource is gone, or no longer ours. */
   forget?(key: string): void;
 }
-
-/** Agents and tokens take a while to appear, and until then their absence is no fault. */
-const START_UP_MS = 120_000;
 
 /** Whether an operator has reported on the resource's present spec. */
 export function isUpToDate(resource: Resource): boolean {
