@@ -36,7 +36,7 @@ test.each([
   [['up', '--nodes', '0'], 'whole number'],
   [['up', '--token-from', scratch], 'must hold one SoftHSM token'],
   [['restart', 'etcd'], 'operator, apiserver, agent'],
-])('%j is refused', async (args, message) => {
+])('bad input (%#) is refused with its cause', async (args, message) => {
   expect(await sandbox(...args)).toMatchObject({ code: 1, stderr: expect.stringContaining(message) });
 });
 

@@ -7,8 +7,9 @@ import { eventually } from '@hsm/testkit/eventually';
 import { type Sandbox, startSandbox } from '@hsm/testkit/sandbox/sandbox';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { hash } from 'node:crypto';
+import { decoded } from '../testing/tenant.ts';
 import { LATEST, violations, type Write } from './testing/ledger.ts';
-import { decode, drive, type Mirrored } from './testing/mirrored.ts';
+import { drive, type Mirrored } from './testing/mirrored.ts';
 
 // The long run: HISTORY_OPERATIONS=10000 npm test -- e2e/mirroring/history
 const OPERATIONS = Number(process.env.HISTORY_OPERATIONS ?? 200);
@@ -40,7 +41,7 @@ beforeAll(async () => {
   const highest = new Map<string, number>();
   const watcher = new Informer(sandbox.kube, secrets, silentLog, { labelSelector: 'hsm-path' });
   watcher.onChange((name, secret) => {
-    for (const [key, value] of Object.entries(decode(secret?.data))) {
+    for (const [key, value] of Object.entries(decoded(secret?.data))) {
       const before = highest.get(`${name} ${key}`) ?? 0;
       if (Number(value) < before) backwards.push(`${name} ${key} went from ${before} to ${value}`);
       highest.set(`${name} ${key}`, Number(value));

@@ -19,6 +19,9 @@ interface CardPlan extends CardOptions {
   readonly unplugged?: boolean;
 }
 
+/** The ConfigMap in which the operator keeps its record of tokens. */
+export const LEDGER = 'hsm-secrets-operator-tokens';
+
 export type CardSandbox = Awaited<ReturnType<typeof startCardSandbox>>;
 
 /** A sandbox in which each test brings its own modelled cards and HSMDevice. */
@@ -67,13 +70,20 @@ export async function startCardSandbox(options: SandboxOptions<SoftToken>) {
     ...sandbox,
     libraryPath,
     poolRef,
+    ledgerRef: { namespace: sandbox.namespace, name: LEDGER },
     pool,
     entryOf,
     conditionOf,
     setPin,
     removeDevice,
-
     swapCards,
+
+    async restartOperators(meanwhile?: () => Promise<unknown>) {
+      await Promise.all(sandbox.operators.map(({ process }) => process.stop()));
+      await meanwhile?.();
+      await Promise.all(sandbox.operators.map(({ process }) => process.start()));
+      await sandbox.leader();
+    },
 
     /** Also takes away the HSMDevice, and puts the usual PIN back in its Secret. */
     async replaceCards<const Plans extends readonly CardPlan[]>(...plans: Plans) {
@@ -105,3 +115,7 @@ export async function startCardSandbox(options: SandboxOptions<SoftToken>) {
       }),
   };
 }
+
+/** Waits until the pool's status has these fields. */
+export const expectPool = ({ pool }: CardSandbox, wanted: Record<string, unknown>) =>
+  eventually(async () => expect(await pool()).toMatchObject(wanted));

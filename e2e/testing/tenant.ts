@@ -1,18 +1,20 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { OPT_IN } from '@hsm/api/resources/delivery-fields';
 import { hsmSecrets } from '@hsm/api/resources/hsm-secret';
 import type { SecretMetadata } from '@hsm/api/rest/secret-schemas';
 import type { Kind, KubeObject } from '@hsm/runtime/kube/kind';
 import { configMaps, events, secrets } from '@hsm/runtime/kube/kinds';
 import { readyCondition, type StandardStatus } from '@hsm/runtime/status';
 import { eventually } from '@hsm/testkit/eventually';
-import { readMetrics } from '@hsm/testkit/metrics';
+import { metricTotal, readMetrics } from '@hsm/testkit/metrics';
 import { restClient } from '@hsm/testkit/sandbox/rest-client';
 import type { Sandbox } from '@hsm/testkit/sandbox/sandbox';
 import { expect } from '@jest/globals';
 
 type Values = Record<string, string | Buffer>;
 type Resource = KubeObject & { status: StandardStatus };
+type Watched = Pick<Sandbox, 'audit' | 'leader' | 'operatorUser'>;
 
 /** Starts every value that tests store, so that a leak of any can be searched for. */
 const PLANTED = 'hush-hush-';
@@ -23,6 +25,9 @@ export const ACCESS = [
   { paths: ['{namespace}/*'], namespaceSelector: {} },
   { paths: ['{namespace}/*'], namespaceSelector: { matchLabels: { writer: 'true' } }, write: true },
 ];
+
+/** The metadata by which a Secret or ConfigMap lets the operator do this to it. */
+export const optedIn = (to: keyof typeof OPT_IN) => ({ annotations: { [OPT_IN[to]]: 'true' } });
 
 export function encoded(values: Values): Record<string, string> {
   return Object.fromEntries(
@@ -78,6 +83,9 @@ export async function createTenant(sandbox: Sandbox, labels: Record<string, stri
     reaches,
     data,
     stored: async (name: string) => decoded((await rest.readSecret(path(name))).data),
+    /** The tokens say that nothing is there, which a fault in reading does not. */
+    expectNotStored: (name: string) =>
+      expect(rest.readSecret(path(name))).rejects.toMatchObject({ code: 'secret_not_found' }),
     /** Stores values, makes their HSMSecret and waits until it is Ready. */
     async sync(name: string, values: Values, spec: object = {}) {
       await store(name, values);
@@ -110,18 +118,30 @@ export async function createTenant(sandbox: Sandbox, labels: Record<string, stri
   };
 }
 
-/** Waits for the operator to stop writing, then checks that it writes nothing but its Lease for `ms`. */
-export async function expectQuiet(sandbox: Sandbox, ms = 1000): Promise<void> {
-  const writesDuring = async (duration: number) => {
-    const since = sandbox.audit.mark();
-    await sleep(duration);
-    const writes = await sandbox.audit.writes({ since, user: sandbox.operatorUser });
-    return writes
-      .filter(({ objectRef }) => objectRef?.resource !== 'leases')
-      .map(({ requestURI }) => requestURI);
-  };
-  await eventually(async () => expect(await writesDuring(400)).toEqual([]), { timeoutMs: 20_000 });
-  expect(await writesDuring(ms)).toEqual([]);
+/** What the operator writes in the next `ms`, its Lease aside. */
+async function writesDuring(sandbox: Watched, ms: number): Promise<string[]> {
+  const since = sandbox.audit.mark();
+  await sleep(ms);
+  // On a busy machine, silence may only mean that the API server or the operator has not had its turn.
+  await readMetrics(await sandbox.leader());
+  const writes = await sandbox.audit.writes({ since, user: sandbox.operatorUser });
+  return writes
+    .filter(({ objectRef }) => objectRef?.resource !== 'leases')
+    .map(({ requestURI }) => requestURI);
+}
+
+/** Waits until the leader has no work queued, and has stopped writing. */
+export async function waitForQuiet(sandbox: Watched): Promise<void> {
+  await eventually(async () => {
+    expect(await metricTotal(await sandbox.leader(), /^hsm_queue_depth/)).toBe(0);
+    expect(await writesDuring(sandbox, 400)).toEqual([]);
+  });
+}
+
+/** Waits for quiet, then checks that it lasts for `ms`. */
+export async function expectQuiet(sandbox: Watched, ms = 1000): Promise<void> {
+  await waitForQuiet(sandbox);
+  expect(await writesDuring(sandbox, ms)).toEqual([]);
 }
 
 /** Searches everything that the operator publishes for a planted value, as text or in base64. */

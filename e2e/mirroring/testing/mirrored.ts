@@ -11,14 +11,10 @@ import { restClient } from '@hsm/testkit/sandbox/rest-client';
 import type { Sandbox } from '@hsm/testkit/sandbox/sandbox';
 import { createToken } from '@hsm/testkit/tokens/soft-token';
 import { expect } from '@jest/globals';
+import { decoded } from '../../testing/tenant.ts';
 
 export type Values = Record<string, string>;
 export type Mirrored = Awaited<ReturnType<typeof drive>>;
-
-export const decode = (data: Values = {}): Values =>
-  Object.fromEntries(
-    Object.entries(data).map(([key, value]) => [key, Buffer.from(value, 'base64').toString()]),
-  );
 
 /** What a user does to a sandbox of several tokens. Nodes count from 1, and paths double as HSMSecret names. */
 export async function drive(sandbox: Sandbox) {
@@ -52,7 +48,7 @@ export async function drive(sandbox: Sandbox) {
   /** The Kubernetes Secret's values. */
   const delivered = async (name: string) => {
     const secret = await kube.get(secrets, { namespace, name });
-    return secret && decode(secret.data);
+    return secret && decoded(secret.data);
   };
   /** Each node's state for the path, in node order. */
   const states = async (path: string) => {
@@ -85,7 +81,7 @@ export async function drive(sandbox: Sandbox) {
     status,
     delivered,
     states,
-    served: async (path: string) => decode((await api.readSecret(path)).data),
+    served: async (path: string) => decoded((await api.readSecret(path)).data),
 
     expectDelivered: (path: string, values: Values) =>
       eventually(async () => {

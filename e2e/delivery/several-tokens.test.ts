@@ -1,11 +1,10 @@
-import { OPT_IN } from '@hsm/api/resources/delivery-fields';
 import { hsmPushSecrets } from '@hsm/api/resources/hsm-push-secret';
 import { hsmSecrets } from '@hsm/api/resources/hsm-secret';
 import { secrets } from '@hsm/runtime/kube/kinds';
 import { eventually } from '@hsm/testkit/eventually';
 import { startSandbox } from '@hsm/testkit/sandbox/sandbox';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
-import { ACCESS, createTenant, expectQuiet, planted } from './testing/tenant.ts';
+import { ACCESS, createTenant, optedIn, planted, waitForQuiet } from '../testing/tenant.ts';
 
 const [first, second] = [planted(), planted()];
 let sandbox, tenant;
@@ -24,7 +23,7 @@ const unplug = async (node, remaining) => {
 test('no device yet is information, and the resource recovers when one comes', async () => {
   await tenant.create('db', { syncInterval: 2 });
   await tenant.reaches('db', 'DeviceUnavailable');
-  const lines = (await sandbox.logs()).split('\n').filter((line) => line.includes('DeviceUnavailable'));
+  const lines = await eventually(async () => (await sandbox.logs()).match(/.*DeviceUnavailable.*/g) ?? false);
   expect(lines.map((line) => JSON.parse(line).level)).toEqual(['info']);
 
   await sandbox.applyDevice({ access: ACCESS });
@@ -64,21 +63,23 @@ test('status shows the copy on each token', async () => {
 test('generating and a first push wait for every approved token', async () => {
   await unplug(1, 1);
   await tenant.create('generated', { generate: [{ key: 'password' }] });
-  await tenant.createSecret('ca', { key: first }, { annotations: { [OPT_IN.push]: 'true' } });
+  await tenant.createSecret('ca', { key: first }, optedIn('push'));
   await tenant.create('ca', {}, {}, hsmPushSecrets);
   await tenant.reaches('generated', 'DeviceUnavailable');
   await tenant.reaches('ca', 'DeviceUnavailable', hsmPushSecrets);
-  for (const name of ['generated', 'ca']) await expect(tenant.stored(name)).rejects.toThrow();
+  for (const name of ['generated', 'ca']) await tenant.expectNotStored(name);
 
   await sandbox.nodes[1].plug();
   await tenant.reaches('generated', 'Synced');
   await tenant.reaches('ca', 'Pushed', hsmPushSecrets);
+  expect(await tenant.stored('generated')).toEqual(await tenant.data('generated'));
+  expect(await tenant.stored('ca')).toEqual({ key: first });
 });
 
 test('deleting a push that deletes its path waits for the token, or for Retain', async () => {
   const names = ['doomed', 'spared'];
   for (const name of names) {
-    await tenant.createSecret(name, { key: first }, { annotations: { [OPT_IN.push]: 'true' } });
+    await tenant.createSecret(name, { key: first }, optedIn('push'));
     await tenant.create(name, { deletionPolicy: 'Delete' }, {}, hsmPushSecrets);
     await tenant.reaches(name, 'Pushed', hsmPushSecrets);
   }
@@ -97,7 +98,7 @@ test('deleting a push that deletes its path waits for the token, or for Retain',
   for (const node of sandbox.nodes) await node.plug();
   await sandbox.waitForTokens();
   await isGone('doomed');
-  await eventually(() => expect(tenant.stored('doomed')).rejects.toThrow());
+  await eventually(() => tenant.expectNotStored('doomed'));
   expect(await tenant.stored('spared')).toEqual({ key: first });
 });
 
@@ -105,7 +106,7 @@ test('a restart with a token away writes no status', async () => {
   await unplug(1, 1);
   await tenant.store('db', { password: second });
   await tenant.holds('db', { password: second });
-  await expectQuiet(sandbox, 0);
+  await waitForQuiet(sandbox);
   const before = await tenant.resource('db');
   expect(before.status.deviceSyncStatus).toContainEqual(
     expect.objectContaining({ online: false, status: 'OutOfSync' }),
@@ -114,7 +115,7 @@ test('a restart with a token away writes no status', async () => {
   await sandbox.operators[0].process.restart();
   await eventually(() => tenant.store('later', { password: first }));
   await tenant.sync('later', { password: first });
-  await expectQuiet(sandbox, 0);
+  await waitForQuiet(sandbox);
   expect(await tenant.resource('db')).toEqual(before);
   await sandbox.nodes[1].plug();
   await sandbox.waitForTokens();
@@ -124,7 +125,7 @@ test('a Secret does not go back, even if the operator died before it could recor
   const [{ process: operator }] = sandbox.operators;
   await tenant.sync('rotated', { password: first });
   await unplug(1, 1);
-  await expectQuiet(sandbox, 0);
+  await waitForQuiet(sandbox);
   const { status } = await tenant.resource('rotated');
   await tenant.store('rotated', { password: second });
   await tenant.holds('rotated', { password: second });
@@ -137,7 +138,7 @@ test('a Secret does not go back, even if the operator died before it could recor
   expect((await tenant.reaches('rotated', 'DeviceStale')).status.syncStatus).toBe('OutOfSync');
   expect(await tenant.data('rotated')).toEqual({ password: second });
   await sandbox.kube.delete(secrets, tenant.ref('rotated'));
-  await expectQuiet(sandbox, 0);
+  await waitForQuiet(sandbox);
   expect(await tenant.secret('rotated')).toBeUndefined();
   await sandbox.nodes[0].plug();
   await tenant.reaches('rotated', 'Synced');

@@ -1,10 +1,9 @@
-import { OPT_IN } from '@hsm/api/resources/delivery-fields';
 import { hsmDevices } from '@hsm/api/resources/hsm-device';
 import { hsmPushSecrets } from '@hsm/api/resources/hsm-push-secret';
 import { nodes } from '@hsm/runtime/kube/kinds';
 import { startSandbox } from '@hsm/testkit/sandbox/sandbox';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
-import { createTenant } from './testing/tenant.ts';
+import { createTenant, optedIn } from '../testing/tenant.ts';
 
 const DEVICES = ['alpha', 'beta'];
 const deviceKey = (name) => `${sandbox.namespace}/${name}`;
@@ -66,7 +65,7 @@ test('the first HSMDevice that holds the path serves it, unless spec.device name
 });
 
 test('a push goes to the named HSMDevice alone', async () => {
-  await tenant.createSecret('ca', { from: 'beta' }, { annotations: { [OPT_IN.push]: 'true' } });
+  await tenant.createSecret('ca', { from: 'beta' }, optedIn('push'));
   await tenant.create('ca', { device: 'beta' }, {}, hsmPushSecrets);
   await tenant.reaches('ca', 'Pushed', hsmPushSecrets);
   await tenant.create('pulled', { path: tenant.path('ca') });
