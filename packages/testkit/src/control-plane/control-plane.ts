@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { mkdir, writeFile } from 'node:fs/promises';
+import { mkdir, rm, writeFile } from 'node:fs/promises';
 import http from 'node:http';
 import https from 'node:https';
 import { join } from 'node:path';
@@ -79,7 +79,8 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
     return save(`${name}.kubeconfig`, kubeconfig({ server, ca: certificate.cert, namespace, credential }));
   };
   const kubeconfigPath = await writeKubeconfig('admin', { token });
-  const kubectl = runnerFor('kubectl', { KUBECONFIG: kubeconfigPath, KUBECACHEDIR: join(state, 'cache') });
+  const cache = join(state, 'cache');
+  const kubectl = runnerFor('kubectl', { KUBECONFIG: kubeconfigPath, KUBECACHEDIR: cache });
 
   const answers = (probeUrl: string) => () =>
     new Promise((resolve, reject) => {
@@ -172,6 +173,8 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
       const { stdout } = await kubectl(['get', 'crd', `--output=jsonpath={.items[*].kind}|${established}`]);
       return stdout.match(/CustomResourceDefinition/g)?.length === stdout.match(/True/g)?.length;
     });
+    // It dates from before the CRDs, and kubectl does not refresh it to look up a category.
+    await rm(cache, { recursive: true, force: true });
   }
   await controllerManager.start();
 

@@ -42,7 +42,8 @@ export type Sandbox<Token extends SandboxToken = SoftToken> = Awaited<ReturnType
 const DEVICE = { name: 'sandbox', namespace: OPERATOR_NAMESPACE };
 const PIN_SECRET = { name: 'sandbox-pin', key: 'pin' };
 /** The rest of the chart needs a kubelet. */
-const INSTALLED_KINDS = /^(Service|ServiceAccount|Deployment|(Cluster)?Role(Binding)?)$/;
+const INSTALLED_KINDS =
+  /^(Service|ServiceAccount|Deployment|((Cluster)?Role|ValidatingAdmissionPolicy)(Binding)?)$/;
 
 /** Starts a control plane, tokens, and the built operator and agents. Resolves once every token is open. */
 export async function startSandbox<Token extends SandboxToken = SoftToken>(
@@ -71,7 +72,8 @@ export async function startSandbox<Token extends SandboxToken = SoftToken>(
   await createNamespace(OPERATOR_NAMESPACE);
   const chart = await renderChart({ crds: { install: false } });
   for (const object of chart.filter(({ kind }) => INSTALLED_KINDS.test(kind))) {
-    await kube.create<Manifest>({ ...object, plural: `${object.kind.toLowerCase()}s` }, object);
+    const plural = `${object.kind.toLowerCase().replace(/y$/, 'ie')}s`;
+    await kube.create<Manifest>({ ...object, plural }, object);
   }
   // Pods are refused until their ServiceAccount exists.
   await kube.apply(serviceAccounts, { metadata: { namespace: OPERATOR_NAMESPACE, name: 'default' } });
