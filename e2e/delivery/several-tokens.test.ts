@@ -67,7 +67,9 @@ test('generating and a first push wait for every approved token', async () => {
   await tenant.create('ca', {}, {}, hsmPushSecrets);
   await tenant.reaches('generated', 'DeviceUnavailable');
   await tenant.reaches('ca', 'DeviceUnavailable', hsmPushSecrets);
-  for (const name of ['generated', 'ca']) await tenant.expectNotStored(name);
+  // With a token away, a read cannot say that a path is absent.
+  const { secrets: paths } = await tenant.rest.listSecrets();
+  expect(['db', 'generated', 'ca'].filter((name) => paths.includes(tenant.path(name)))).toEqual(['db']);
 
   await sandbox.nodes[1].plug();
   await tenant.reaches('generated', 'Synced');

@@ -2,28 +2,15 @@ import { clusterHsmSecrets } from '@hsm/api/resources/cluster-hsm-secret';
 import { hsmPushSecrets } from '@hsm/api/resources/hsm-push-secret';
 import { hsmSecrets } from '@hsm/api/resources/hsm-secret';
 import { namespaces } from '@hsm/runtime/kube/kinds';
-import { renderChart } from '@hsm/testkit/chart';
 import { eventually } from '@hsm/testkit/eventually';
-import { startSandbox } from '@hsm/testkit/sandbox/sandbox';
-import { afterAll, beforeAll, beforeEach, expect, test } from '@jest/globals';
-import { ACCESS, createTenant, planted } from './testing/tenant.ts';
+import { expect, test } from '@jest/globals';
+import { createTenant, planted } from '../testing/tenant.ts';
+import { giveEachTestATenant, kube, sandbox, tenant } from './testing/tenants.ts';
 
 const values = { password: planted() };
 const retain = { deletionPolicy: 'Retain' };
-let sandbox, kube, tenant;
 
-beforeAll(async () => {
-  sandbox = await startSandbox({ device: { access: ACCESS } });
-  ({ kube } = sandbox);
-  const items = (await renderChart()).filter(({ kind }) => kind.startsWith('ValidatingAdmissionPolicy'));
-  await sandbox.kubectl(['apply', '-f', '-'], {
-    input: JSON.stringify({ apiVersion: 'v1', kind: 'List', items }),
-  });
-});
-afterAll(() => sandbox?.stop());
-beforeEach(async () => {
-  tenant = await createTenant(sandbox, { writer: 'true' });
-});
+giveEachTestATenant({ writer: 'true' });
 
 async function createParent() {
   const name = tenant.namespace;

@@ -2,7 +2,7 @@ import { hsmPools, poolName } from '@hsm/api/resources/hsm-pool';
 import { eventually } from '@hsm/testkit/eventually';
 import { startSandbox } from '@hsm/testkit/sandbox/sandbox';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
-import { createUser } from './clients/rest-users.ts';
+import { createUser } from '../clients/rest-users.ts';
 
 const data = { password: 'stored' };
 let sandbox, admin;
