@@ -8,6 +8,8 @@ import { startSandbox } from '@hsm/testkit/sandbox/sandbox';
 // The demo is short, so Ctrl+C lets the current step end and then cleans up.
 const interruption = new AbortController();
 for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => interruption.abort());
+// As with `npm run demo | head`.
+process.stdout.on('error', () => interruption.abort());
 
 function heading(text: string): void {
   interruption.signal.throwIfAborted();

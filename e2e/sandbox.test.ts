@@ -35,6 +35,8 @@ test.each([
   [['unplug', '1'], 'No sandbox is running'],
   [['up', '--nodes', '0'], 'whole number'],
   [['up', '--token-from', scratch], 'must hold one SoftHSM token'],
+  [['up', '--token-from', join(scratch, 'absent')], 'There is no folder'],
+  [['restart', 'operator', '2'], 'Only an agent has a node'],
   [['restart', 'etcd'], 'operator, apiserver, agent'],
 ])('bad input (%#) is refused with its cause', async (args, message) => {
   expect(await sandbox(...args)).toMatchObject({ code: 1, stderr: expect.stringContaining(message) });

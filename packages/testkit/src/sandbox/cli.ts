@@ -1,6 +1,6 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
-import { openSync } from 'node:fs';
+import { existsSync, openSync } from 'node:fs';
 import { readdir, readFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { Argument, Command, InvalidArgumentError } from 'commander';
@@ -73,6 +73,7 @@ async function claimFolderWithToken(dir: string, tokenFrom: string): Promise<voi
 
 /** The folder of the one SoftHSM token at or under `folder`. */
 async function findToken(folder: string): Promise<string> {
+  if (!existsSync(folder)) throw new Error(`There is no folder ${folder} to copy a token from.`);
   const files = await readdir(folder, { recursive: true, withFileTypes: true });
   const [token, ...others] = files.filter(({ name }) => name === 'token.object');
   if (token && others.length === 0) return token.parentPath;
@@ -105,8 +106,11 @@ for (const [name, description] of Object.entries({
 }
 subcommand('restart', 'restart a process, and return when it is ready')
   .addArgument(new Argument('<process>').choices(['operator', 'apiserver', 'agent']))
-  .argument('[node]', "the agent's node", nodeNumber, 1)
-  .action((target: string, node: number, { dir }: Located) => command(dir, target, node));
+  .argument('[node]', "the agent's node, by default 1", nodeNumber)
+  .action((target: string, node: number | undefined, { dir }: Located) => {
+    if (node && target !== 'agent') throw new Error(`Only an agent has a node. Use: restart ${target}`);
+    return command(dir, target, node ?? 1);
+  });
 subcommand('down', 'stop every process, and keep the logs and tokens').action(async ({ dir }: Located) => {
   await using _reserved = await reserveFolder(dir);
   console.log((await send(dir, 'down')) ? 'The sandbox has stopped.' : `No sandbox is running in ${dir}.`);
