@@ -77,9 +77,13 @@ export function withoutPrevious(entry: Entry): Entry {
   return result;
 }
 
+const NO_CHUNKS: readonly string[] = [];
+
 /** The ids of all the chunks that an entry needs. */
-export function chunkIds(entry: Entry): string[] {
-  return [entry.contentChunks, entry.previous?.contentChunks, entry.plainDigestChunks].flatMap(
+export function chunkIds({ contentChunks, previous, plainDigestChunks }: Entry): readonly string[] {
+  // Each write asks this of every entry, and few have any.
+  if (!contentChunks && !previous?.contentChunks && !plainDigestChunks) return NO_CHUNKS;
+  return [contentChunks, previous?.contentChunks, plainDigestChunks].flatMap(
     (chunks) => chunks?.id.toString('hex') ?? [],
   );
 }

@@ -32,7 +32,9 @@ export function survey(contents: Contents): Survey {
   const spentPages: StoredPage[] = [];
   for (const stored of sealed.pages) {
     const { id, page } = stored;
-    const entries = page.entries.flatMap((entry) => stillNeeded(entry, contents) ?? []);
+    const entries = page.entries
+      .map((entry) => stillNeeded(entry, contents))
+      .filter((entry) => entry !== undefined);
     if (entries.length === 0 && sealed.replaced.has(id)) {
       spentPages.push(stored);
       continue;
