@@ -37,6 +37,15 @@ export function percentile(values: readonly number[], rank: number): number {
   return values.toSorted((a, b) => a - b)[Math.ceil((values.length * rank) / 100) - 1] ?? NaN;
 }
 
+export type Pair = Required<Pick<Figure, 'value' | 'baseline'>>;
+
+/** The pair with the median ratio. A shared machine's speed drifts, so a time is held against its neighbour's. */
+export function medianPair(pairs: readonly Pair[]): Pair {
+  const ratio = ({ value, baseline }: Pair) => value / baseline;
+  const median = percentile(pairs.map(ratio), 50);
+  return pairs.find((pair) => ratio(pair) === median) ?? { value: NaN, baseline: NaN };
+}
+
 /** Runs `work` for 0 to `count - 1`, with `concurrency` under way at a time. */
 export async function inParallel(
   count: number,

@@ -16,8 +16,8 @@ export interface Contender extends AsyncDisposable {
   create(ref: Required<ObjectRef>, path: string): Promise<unknown>;
   /** Delivers the path `name` to each namespace with these labels. */
   share(name: string, labels: Record<string, string>): Promise<unknown>;
-  /** `ref` is the resource that delivers the path. */
-  rotate(ref: ObjectRef, path: string, data: Record<string, string>): Promise<unknown>;
+  /** `ref` delivers the path. Resolves with the `performance.now()` at which the store had the data. */
+  rotate(ref: ObjectRef, path: string, data: Record<string, string>): Promise<number>;
 }
 
 export async function startOurs(): Promise<Contender> {
@@ -30,7 +30,7 @@ export async function startOurs(): Promise<Contender> {
     store: (paths) => storeAt(rest, paths),
     create: ({ namespace, name }, path) => createResource(sandbox, namespace, name, { path }),
     share: (name, labels) => createClusterResource(sandbox, name, labels),
-    rotate: (_ref, path, data) => rest.replaceSecret(path, { data }),
+    rotate: (_ref, path, data) => rest.replaceSecret(path, { data }).then(() => performance.now()),
     [Symbol.asyncDispose]: sandbox.stop,
   };
 }

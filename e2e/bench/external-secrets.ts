@@ -80,9 +80,11 @@ export async function startExternalSecrets(
         spec: { namespaceSelectors: [{ matchLabels }], externalSecretSpec: specFor(name) },
       }),
     // It polls, hourly by default, so it is told of the change.
-    rotate(ref, path, data) {
+    async rotate(ref, path, data) {
       values.set(path, data);
-      return kube.patch(ref.namespace ? resources : clusterResources, ref, forceSync());
+      const storedAt = performance.now();
+      await kube.patch(ref.namespace ? resources : clusterResources, ref, forceSync());
+      return storedAt;
     },
     [Symbol.asyncDispose]: () => running.disposeAsync(),
   };

@@ -7,7 +7,7 @@ import { metricTotal } from '@hsm/testkit/metrics';
 import { restClient } from '@hsm/testkit/sandbox/rest-client';
 import { startSandbox } from '@hsm/testkit/sandbox/sandbox';
 import { deliverBare, NOBODY } from './bare-client.ts';
-import { inParallel, percentile, timed, type Benchmark } from './benchmark.ts';
+import { inParallel, medianPair, percentile, timed, type Benchmark } from './benchmark.ts';
 import { cpuSeconds } from './process-usage.ts';
 import {
   ALL_NAMESPACES,
@@ -19,7 +19,7 @@ import {
 } from './workload.ts';
 
 const NAMESPACES = 500;
-const RUNS = 5;
+const RUNS = 11;
 
 interface Times {
   /** Until a watcher has seen the Secret in every namespace. */
@@ -108,36 +108,27 @@ export const benchmark: Benchmark = async (report) => {
     runs.push({ ours, same, least, reads: (await reads()) - before });
   }
 
-  const median = (pick: (run: (typeof runs)[number]) => number) => percentile(runs.map(pick), 50);
-  const all = { value: median(({ ours }) => ours.all), unit: 'ms' };
-  report({
-    name: `One rotation reaches the Secrets of ${NAMESPACES} namespaces`,
-    value: median(({ ours }) => ours.secrets),
+  const compared = (side: 'same' | 'least', measure: keyof Times) => ({
+    ...medianPair(runs.map((run) => ({ value: run.ours[measure], baseline: run[side][measure] }))),
     unit: 'ms',
   });
+  const target = { timesBaseline: 1.25 };
   report({
-    name: '  with statuses and events, against the same writes',
-    ...all,
-    baseline: median(({ same }) => same.all),
-    target: { timesBaseline: 1.25 },
+    name: `One rotation reaches the Secrets of ${NAMESPACES} namespaces`,
+    value: percentile(
+      runs.map(({ ours }) => ours.secrets),
+      50,
+    ),
+    unit: 'ms',
   });
+  report({ name: '  with statuses and events, against the same writes', ...compared('same', 'all'), target });
   report({
     name: '  and against a status of only a condition and a checksum',
-    ...all,
-    baseline: median(({ least }) => least.all),
-    target: { timesBaseline: 1.25 },
+    ...compared('least', 'all'),
+    target,
   });
-  for (const [who, cpu] of [
-    ['API server', 'apiServerCpu'],
-    ['leader', 'leaderCpu'],
-  ] as const) {
-    report({
-      name: `  CPU of the ${who}, against that`,
-      value: median(({ ours }) => ours[cpu]),
-      unit: 'ms',
-      baseline: median(({ least }) => least[cpu]),
-    });
-  }
+  report({ name: '  CPU of the API server, against that', ...compared('least', 'apiServerCpu') });
+  report({ name: '  CPU of the leader, against that', ...compared('least', 'leaderCpu') });
   report({
     name: '  reads from the agent',
     value: Math.max(...runs.map((run) => run.reads)),

@@ -12,18 +12,21 @@ const RESOURCES = 1000;
 const NAMESPACES = 500;
 const SETTINGS = {
   'as it ships': [],
-  'with 32 workers and no rate limit': ['--concurrent=32', '--client-qps=100000', '--client-burst=100000'],
+  tuned: ['--concurrent=32', '--client-qps=100000', '--client-burst=100000'],
 };
 
 const TWICE_AS_FAST = { unit: 'ms', target: { timesBaseline: 0.5 } };
 const JOBS = {
   create: { name: '1,000 new resources Ready', ...TWICE_AS_FAST },
   memory: { name: 'operator memory with them', unit: 'MiB' },
-  rotate: { name: 'one rotation reaches its Secret, p50', ...TWICE_AS_FAST },
-  share: { name: 'a new cluster-wide resource is Ready in 500 namespaces', ...TWICE_AS_FAST },
+  deliver: { name: 'one stored value reaches its Secret, p50', ...TWICE_AS_FAST },
+  // Only our side has a store to write to, so this has no target.
+  rotate: { name: "the same with our token's write", unit: 'ms' },
+  share: { name: 'a new shared resource is Ready in 500 namespaces', ...TWICE_AS_FAST },
   rotateShared: { name: "one rotation reaches 500 namespaces' Secrets", ...TWICE_AS_FAST },
 };
 type Job = keyof typeof JOBS;
+type Rotation = Record<'fromRequest' | 'fromStore', number>;
 
 export const benchmark: Benchmark = async (report) => {
   const { ESO_BINARY, ESO_CRDS } = process.env;
@@ -81,9 +84,14 @@ async function measure(start: () => Promise<Contender>): Promise<Record<Job, num
     await sleep(pauseMs);
     const data = sampleData();
     const seen = delivered.until(count, (secret) => secret.data?.password === btoa(data.password));
-    return timed(() => Promise.all([seen, contender.rotate(ref, path, data)]));
+    const sentAt = performance.now();
+    const [seenAt, storedAt] = await Promise.all([
+      seen.then(() => performance.now()),
+      contender.rotate(ref, path, data),
+    ]);
+    return { fromRequest: seenAt - sentAt, fromStore: Math.max(0, seenAt - storedAt) };
   };
-  const rotations: number[] = [];
+  const rotations: Rotation[] = [];
   for (let index = 0; index < 100; index++) rotations.push(await timeRotation(1, 100, ...nth(index)));
 
   await createTeams(sandbox, NAMESPACES);
@@ -92,8 +100,20 @@ async function measure(start: () => Promise<Contender>): Promise<Record<Job, num
     (name) => name !== namespace,
     () => contender.share('shared', TEAM),
   );
-  const shared: number[] = [];
+  const shared: Rotation[] = [];
   for (let run = 0; run < 3; run++)
     shared.push(await timeRotation(NAMESPACES, 5000, { name: 'shared' }, 'shared'));
-  return { create, memory, rotate: percentile(rotations, 50), share, rotateShared: percentile(shared, 50) };
+  const median = (runs: Rotation[], from: keyof Rotation) =>
+    percentile(
+      runs.map((run) => run[from]),
+      50,
+    );
+  return {
+    create,
+    memory,
+    deliver: median(rotations, 'fromStore'),
+    rotate: median(rotations, 'fromRequest'),
+    share,
+    rotateShared: median(shared, 'fromRequest'),
+  };
 }

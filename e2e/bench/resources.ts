@@ -3,7 +3,15 @@ import { secrets } from '@hsm/runtime/kube/kinds';
 import { restClient } from '@hsm/testkit/sandbox/rest-client';
 import { startSandbox, type Sandbox } from '@hsm/testkit/sandbox/sandbox';
 import { deliverBare, NOBODY } from './bare-client.ts';
-import { inParallel, percentile, timed, type Benchmark, type Report } from './benchmark.ts';
+import {
+  inParallel,
+  medianPair,
+  percentile,
+  timed,
+  type Benchmark,
+  type Pair,
+  type Report,
+} from './benchmark.ts';
 import { residentMiB } from './process-usage.ts';
 import {
   createResource,
@@ -17,27 +25,31 @@ import {
 } from './workload.ts';
 
 const PATHS = 1000;
-const RUNS = 3;
+const RUNS = 7;
 const ROTATIONS = 500;
 const SETTLE_MS = 60_000;
 
 export const benchmark: Benchmark = async (report) => {
-  const [ours, bare]: [number[], number[]] = [[], []];
+  const pairs: Pair[] = [];
   for (let run = 0; run < RUNS; run++) {
-    bare.push(await timeBareClient());
+    const baseline = await timeBareClient();
     await using sandbox = await startSandbox();
-    ours.push((await deliverThousand(sandbox)).ms);
+    pairs.push({ value: (await deliverThousand(sandbox)).ms, baseline });
   }
-  const [value, baseline] = [percentile(ours, 50), percentile(bare, 50)];
   report({
     name: '1,000 new HSMSecrets Ready',
-    value,
+    ...medianPair(pairs),
     unit: 'ms',
-    baseline,
     target: { timesBaseline: 1.25 },
   });
   await measureRotations(report);
-  await measureTenThousand(report, value);
+  await measureTenThousand(
+    report,
+    percentile(
+      pairs.map(({ value }) => value),
+      50,
+    ),
+  );
 };
 
 /** On an API server as new as the operator gets, and with no operator whose watches would slow it. */
