@@ -33,7 +33,7 @@ const entryPoints = positionals.map((argument) => {
   return { out, in: source };
 });
 // Left to itself, V8 grows its heap by some 80 MiB in a burst of work, and keeps that for minutes.
-const interpreter = values.service ? '-S node --max-semi-space-size=4 --heap-growing-percent=30' : 'node';
+const interpreter = values.service ? '-S node --max-semi-space-size=8 --heap-growing-percent=30' : 'node';
 
 await build({
   entryPoints,

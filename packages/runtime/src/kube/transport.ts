@@ -102,7 +102,12 @@ export class Transport {
     // Connections carry the certificates that they were made with.
     const identity = `${String(options.ca)}${String(options.cert)}`;
     if (this.#pool?.identity !== identity) {
-      const agent = Object.assign(options.agent as https.Agent, { keepAlive: true, keepAliveMsecs: 15_000 });
+      const agent = Object.assign(options.agent as https.Agent, {
+        keepAlive: true,
+        keepAliveMsecs: 15_000,
+        // Node's own name for a pool spells out the certificates, and is made and hashed twice a request.
+        getName: () => server,
+      });
       this.#pool = { agent, identity };
     }
     const { hostname, port, path } = urlToHttpOptions(new URL(server));

@@ -99,6 +99,7 @@ export class Sync {
     const templateValues = await readTemplateValues(services.stores.ConfigMap, resource);
     if (isVerdict(templateValues)) return templateValues;
     if (
+      status.deliveryChecksum &&
       status.deliveryChecksum === deliveryChecksum(this.#pass, this.#outputs, [lookup.secret, templateValues])
     ) {
       this.#recordSource(lookup.secret);
