@@ -10,7 +10,7 @@ metadata:
     app.kubernetes.io/instance: hsm-secrets-operator
     app.kubernetes.io/name: hsm-secrets-operator
     app.kubernetes.io/part-of: hsm-secrets-operator
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   podSelector:
     matchLabels:
@@ -38,7 +38,7 @@ metadata:
     app.kubernetes.io/instance: hsm-secrets-operator
     app.kubernetes.io/name: hsm-secrets-operator
     app.kubernetes.io/part-of: hsm-secrets-operator
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   podSelector:
     matchLabels:
@@ -62,7 +62,7 @@ metadata:
     app.kubernetes.io/name: "hsm-secrets-operator"
     app.kubernetes.io/instance: "hsm-secrets-operator"
     app.kubernetes.io/part-of: hsm-secrets-operator
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 apiVersion: v1
 automountServiceAccountToken: false
@@ -72,7 +72,7 @@ metadata:
     app.kubernetes.io/instance: hsm-secrets-operator
     app.kubernetes.io/name: hsm-secrets-operator
     app.kubernetes.io/part-of: hsm-secrets-operator
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: hsm-secrets-operator-kubectl-hsm
   namespace: hsm-secrets-operator-system
 ---
@@ -83,7 +83,7 @@ metadata:
     app.kubernetes.io/instance: hsm-secrets-operator
     app.kubernetes.io/name: hsm-secrets-operator
     app.kubernetes.io/part-of: hsm-secrets-operator
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: hsm-secrets-operator-manager-role
 rules:
 - apiGroups:
@@ -189,7 +189,7 @@ metadata:
     app.kubernetes.io/instance: hsm-secrets-operator
     app.kubernetes.io/name: hsm-secrets-operator
     app.kubernetes.io/part-of: hsm-secrets-operator
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: hsm-secrets-operator-viewer
 rules:
 - apiGroups:
@@ -219,7 +219,7 @@ metadata:
     app.kubernetes.io/instance: hsm-secrets-operator
     app.kubernetes.io/name: hsm-secrets-operator
     app.kubernetes.io/part-of: hsm-secrets-operator
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: hsm-secrets-operator-editor
 rules:
 - apiGroups:
@@ -269,7 +269,7 @@ metadata:
     app.kubernetes.io/instance: hsm-secrets-operator
     app.kubernetes.io/name: hsm-secrets-operator
     app.kubernetes.io/part-of: hsm-secrets-operator
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: hsm-secrets-operator-admin
 rules:
 - apiGroups:
@@ -333,7 +333,7 @@ metadata:
     app.kubernetes.io/instance: hsm-secrets-operator
     app.kubernetes.io/name: hsm-secrets-operator
     app.kubernetes.io/part-of: hsm-secrets-operator
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: hsm-secrets-operator-kubectl-hsm
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -352,7 +352,7 @@ metadata:
     app.kubernetes.io/name: "hsm-secrets-operator"
     app.kubernetes.io/instance: "hsm-secrets-operator"
     app.kubernetes.io/part-of: hsm-secrets-operator
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -370,7 +370,7 @@ metadata:
     app.kubernetes.io/instance: hsm-secrets-operator
     app.kubernetes.io/name: hsm-secrets-operator
     app.kubernetes.io/part-of: hsm-secrets-operator
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: hsm-secrets-operator-leader-election-role
   namespace: hsm-secrets-operator-system
 rules:
@@ -404,7 +404,7 @@ metadata:
     app.kubernetes.io/instance: hsm-secrets-operator
     app.kubernetes.io/name: hsm-secrets-operator
     app.kubernetes.io/part-of: hsm-secrets-operator
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: hsm-secrets-operator-tunnel
   namespace: hsm-secrets-operator-system
 rules:
@@ -433,7 +433,7 @@ metadata:
     app.kubernetes.io/name: "hsm-secrets-operator"
     app.kubernetes.io/instance: "hsm-secrets-operator"
     app.kubernetes.io/part-of: hsm-secrets-operator
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -453,7 +453,7 @@ metadata:
     app.kubernetes.io/instance: hsm-secrets-operator
     app.kubernetes.io/name: hsm-secrets-operator
     app.kubernetes.io/part-of: hsm-secrets-operator
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   selector:
     app.kubernetes.io/name: "hsm-secrets-operator"
@@ -474,7 +474,7 @@ metadata:
     app.kubernetes.io/instance: hsm-secrets-operator
     app.kubernetes.io/name: hsm-secrets-operator
     app.kubernetes.io/part-of: hsm-secrets-operator
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
     control-plane: controller-manager
 spec:
   selector:
@@ -494,7 +494,7 @@ metadata:
     app.kubernetes.io/instance: hsm-secrets-operator
     app.kubernetes.io/name: hsm-secrets-operator
     app.kubernetes.io/part-of: hsm-secrets-operator
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   clusterIP: None
   selector:
@@ -515,7 +515,7 @@ metadata:
     app.kubernetes.io/instance: hsm-secrets-operator
     app.kubernetes.io/name: hsm-secrets-operator
     app.kubernetes.io/part-of: hsm-secrets-operator
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   selector:
     matchLabels:
@@ -548,7 +548,7 @@ spec:
         # A sidecar: it starts before the agent and stops after it, so a write in progress can finish.
         - name: pcscd
           restartPolicy: Always
-          image: "localhost/hsm-secrets-agent:0.1.0"
+          image: "localhost/hsm-secrets-agent:0.2.0"
           imagePullPolicy: IfNotPresent
           command: [supervise-pcscd]
           securityContext:
@@ -569,7 +569,7 @@ spec:
             - { name: usb, mountPath: /dev/bus/usb }
       containers:
         - name: agent
-          image: "localhost/hsm-secrets-agent:0.1.0"
+          image: "localhost/hsm-secrets-agent:0.2.0"
           imagePullPolicy: IfNotPresent
           env:
             - name: NODE_NAME
@@ -632,7 +632,7 @@ metadata:
     app.kubernetes.io/instance: hsm-secrets-operator
     app.kubernetes.io/name: hsm-secrets-operator
     app.kubernetes.io/part-of: hsm-secrets-operator
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
     control-plane: controller-manager
 spec:
   replicas: 1
@@ -669,7 +669,7 @@ spec:
                     control-plane: controller-manager
       containers:
         - name: manager
-          image: "localhost/hsm-secrets-operator:0.1.0"
+          image: "localhost/hsm-secrets-operator:0.2.0"
           imagePullPolicy: IfNotPresent
           env:
             - name: POD_NAME
@@ -750,7 +750,7 @@ metadata:
     app.kubernetes.io/name: "hsm-secrets-operator"
     app.kubernetes.io/instance: "hsm-secrets-operator"
     app.kubernetes.io/part-of: hsm-secrets-operator
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   matchConstraints:
     resourceRules:
@@ -785,7 +785,7 @@ metadata:
     app.kubernetes.io/name: "hsm-secrets-operator"
     app.kubernetes.io/instance: "hsm-secrets-operator"
     app.kubernetes.io/part-of: hsm-secrets-operator
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   matchConstraints:
     resourceRules:
@@ -810,7 +810,7 @@ metadata:
     app.kubernetes.io/name: "hsm-secrets-operator"
     app.kubernetes.io/instance: "hsm-secrets-operator"
     app.kubernetes.io/part-of: hsm-secrets-operator
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: hsm-secrets-operator-retain-guard
   validationActions: [Deny]
@@ -823,7 +823,7 @@ metadata:
     app.kubernetes.io/name: "hsm-secrets-operator"
     app.kubernetes.io/instance: "hsm-secrets-operator"
     app.kubernetes.io/part-of: hsm-secrets-operator
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: hsm-secrets-operator-orphan-guard
   validationActions: [Deny]
