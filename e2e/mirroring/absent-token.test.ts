@@ -4,7 +4,8 @@ import { RELEASE } from '@hsm/testkit/chart';
 import { eventually } from '@hsm/testkit/eventually';
 import { startSandbox } from '@hsm/testkit/sandbox/sandbox';
 import { afterAll, beforeAll, beforeEach, expect, test } from '@jest/globals';
-import { decode, drive } from './testing/mirrored.ts';
+import { decoded } from '../testing/tenant.ts';
+import { drive } from './testing/mirrored.ts';
 
 const data = { a: 'x' };
 const outOfReach = { status: 503 };
@@ -94,7 +95,7 @@ test('after a restart, a mirror answers only for the paths whose writes it did n
   expect(await hsm.served('rotated')).toEqual({ a: 'new' });
   await eventually(async () => {
     const ref = { namespace: sandbox.namespace, name: `${RELEASE}-missed-writes` };
-    expect(decode((await sandbox.kube.get(secrets, ref)).data)['state.json']).not.toContain('rotated');
+    expect(decoded((await sandbox.kube.get(secrets, ref)).data)['state.json']).not.toContain('rotated');
   });
   expect((await hsm.mirror()).differing).toBe(0);
 });
