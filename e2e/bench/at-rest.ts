@@ -7,7 +7,7 @@ import { restClient } from '@hsm/testkit/sandbox/rest-client';
 import { startSandbox, type Sandbox } from '@hsm/testkit/sandbox/sandbox';
 import { modelCard, type ModelCard } from '@hsm/testkit/tokens/card-model';
 import { createToken } from '@hsm/testkit/tokens/soft-token';
-import { inParallel, type Benchmark, type Figure, type Report } from './benchmark.ts';
+import { inParallel, type Benchmark, type Report } from './benchmark.ts';
 import { cpuSeconds, family, familyMiB, residentMiB, total } from './process-usage.ts';
 import { createResources, storeSamples, timeUntilReady } from './workload.ts';
 
@@ -28,7 +28,7 @@ export const benchmark: Benchmark = async (report) => {
   await measureUnrelatedSecrets(sandbox, report);
   await measureRestart(sandbox, report, 'Operator restart beside them');
   await sandbox.kubectl(['delete', 'secrets', '--all', '--wait=false', `--namespace=${UNRELATED}`]);
-  await measureRestart(sandbox, report, 'Operator restart, 1,000 in sync', { atMost: 3000 });
+  await measureRestart(sandbox, report, 'Operator restart, 1,000 in sync');
 };
 
 async function writesSince(sandbox: Sandbox<ModelCard>, since: number): Promise<number> {
@@ -89,12 +89,7 @@ async function measureUnrelatedSecrets(sandbox: Sandbox<ModelCard>, report: Repo
   report({ name, value: memory(), unit: 'MiB', baseline, target: { timesBaseline: 1.02 } });
 }
 
-async function measureRestart(
-  sandbox: Sandbox<ModelCard>,
-  report: Report,
-  name: string,
-  target?: Figure['target'],
-): Promise<void> {
+async function measureRestart(sandbox: Sandbox<ModelCard>, report: Report, name: string): Promise<void> {
   const [operator] = sandbox.operators;
   if (!operator) throw new Error('The sandbox is empty');
   const since = sandbox.audit.mark();
@@ -107,7 +102,7 @@ async function measureRestart(
     .findLast((line) => line.includes('"Leading"'));
   const value = checkedAt - Date.parse((JSON.parse(leading ?? '') as { timestamp: string }).timestamp);
   await sleep(5000);
-  report({ name: `${name}: from leading to all checked`, value, unit: 'ms', target });
+  report({ name: `${name}: from leading to all checked`, value, unit: 'ms', target: { atMost: 3000 } });
   report({
     name: `${name}: API writes but the Lease`,
     value: await writesSince(sandbox, since),
