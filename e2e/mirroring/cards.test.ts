@@ -65,6 +65,19 @@ test.each([
   },
 );
 
+test('a card that was pulled inside a write catches up, though the path has been written since', async () => {
+  await replace('overtaken', 'old');
+  card(1).cutAt(1, 'after');
+  await replace('overtaken', 'made again on another card');
+  await hsm.sees(2, 3);
+  await replace('overtaken', 'later');
+  await replace('overtaken', 'latest');
+
+  await hsm.plugOnly(1, 2, 3);
+  await agreement();
+  expect(await hsm.onToken(1)).toMatchObject({ overtaken: { a: 'latest' } });
+});
+
 test('a mirror that hides a failed write is not said to hold it, and catches up', async () => {
   card(2).failWrites(1000);
   expect(await replace('hidden', 'new')).toMatchObject({ missed: [{ token: hsm.serial(2) }] });

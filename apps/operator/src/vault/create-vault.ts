@@ -5,6 +5,7 @@ import type { Verdict } from '../mirroring/decide.ts';
 import { Mirror } from '../mirroring/mirror.ts';
 import type { MissedWrites } from '../mirroring/missed-writes.ts';
 import { approvedTokens, nameOf } from '../mirroring/policy.ts';
+import { RedoneWrites } from '../mirroring/redone-writes.ts';
 import { watchFleet } from './fleet-changes.ts';
 import { entrances, planKeep, planWrite, refuse } from './plan-write.ts';
 import { holderOfPrevious, locate, read, readPrevious } from './reader.ts';
@@ -40,11 +41,13 @@ export function createVault({ fleet, log, pki, delivered, missed }: VaultOptions
     onReport(key);
   });
   const mirror = new Mirror({ fleet, copier, missed, log, onReport });
+  const redone = new RedoneWrites(values, log);
   // After the mirror's own listener, so that ours never see an outdated survey.
   fleet.onChange((change) => {
     // Another replica's copies show only in the indexes.
     const device = fleet.device(change.device);
     if (device && change.paths?.some((path) => servers(view(device, path)).length > 1)) noteCopy(device.key);
+    if (device) redone.settle(device);
     emit(change);
   });
 
@@ -54,7 +57,7 @@ export function createVault({ fleet, log, pki, delivered, missed }: VaultOptions
         (tag) => parseTag(tag) ?? [],
       ),
     );
-  const writer = new Writer({ values, copier, missed, until, view });
+  const writer = new Writer({ values, copier, missed, redone, until, view });
 
   function withDevice<T>(key: string, answer: (device: Device) => T) {
     const device = fleet.device(key);

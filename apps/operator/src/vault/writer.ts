@@ -7,6 +7,7 @@ import type { Standing } from '../mirroring/decide.ts';
 import { covers } from '../mirroring/lineage.ts';
 import type { MissedWrites } from '../mirroring/missed-writes.ts';
 import { approvedTokens, isWritable, lacksNewest, nameOf, recipients } from '../mirroring/policy.ts';
+import type { RedoneWrites } from '../mirroring/redone-writes.ts';
 import { versionOf } from '../mirroring/stamp.ts';
 import type { Until } from './fleet-changes.ts';
 import { discountLag, entrances, type Plan, refuse, type Refused } from './plan-write.ts';
@@ -40,6 +41,8 @@ export interface Request {
 
 interface Attempt extends Request {
   insist?: boolean;
+  /** The tokens that went away without answering it. */
+  unanswered: Token[];
   outcome?: Refused | { readonly kind: 'applied'; readonly token: Token; readonly applied: Applied };
 }
 
@@ -47,6 +50,7 @@ interface WriterParts {
   readonly values: Values;
   readonly copier: Copier;
   readonly missed: MissedWrites;
+  readonly redone: RedoneWrites;
   readonly until: Until;
   readonly view: (device: Device, path: string) => View;
 }
@@ -63,7 +67,7 @@ export class Writer {
   }
 
   async write(device: Device, requests: readonly Request[]): Promise<WriteResult[]> {
-    const attempts: Attempt[] = requests.map((request) => ({ ...request }));
+    const attempts: Attempt[] = requests.map((request) => ({ ...request, unanswered: [] }));
     const started = performance.now();
     let pending = attempts;
     for (let round = 0; round <= device.tokens.length + 1 && pending.length > 0; round++) {
@@ -124,6 +128,8 @@ export class Writer {
               again.push(Object.assign(attempt, { insist: true }));
             } else if (outcome?.$case === 'applied') {
               attempt.outcome = { kind: 'applied', token, applied: outcome.value };
+              const { entry } = outcome.value;
+              if (entry) for (const first of attempt.unanswered) this.#parts.redone.add(device, first, entry);
             } else if (outcome) {
               attempt.outcome ??= refuse(REFUSALS[outcome.value.reason], outcome.value.message);
             }
@@ -133,6 +139,7 @@ export class Writer {
           for (const { attempt } of group) attempt.outcome = refuse('Unavailable', message);
           const hasOther = device.tokens.some((other) => other !== token && other.available);
           if (hasOther && (await this.#parts.until(device.key, () => !token.available, FAILOVER_WAIT_MS))) {
+            for (const { attempt } of group) attempt.unanswered.push(token);
             again.push(...group.map(({ attempt }) => attempt));
           }
         }
