@@ -133,7 +133,11 @@ test('a Secret does not go back, even if the operator died before it could recor
   await tenant.holds('rotated', { password: second });
   await operator.stop();
   await sandbox.kube.patch(hsmSecrets, tenant.ref('rotated'), { status }, { subresource: 'status' });
+  const { agent } = sandbox.nodes[0];
+  const logged = agent.logs().length;
   await sandbox.nodes[0].unplug();
+  // Until its agent notices, the newer token could still be copied to the older.
+  await eventually(() => /Token (state changed|gone)/.test(agent.logs().slice(logged)));
   await sandbox.nodes[1].plug();
   await operator.start();
 
