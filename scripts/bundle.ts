@@ -6,7 +6,7 @@ import { build, type Plugin } from 'esbuild';
 
 const CLIENT_NODE = '@kubernetes/client-node';
 
-/** Leaves out work that would take a third of a short command's time. */
+/** Leaves out work that would slow the start of every command. */
 const quickStart: Plugin = {
   name: 'quick-start',
   setup(bundler) {

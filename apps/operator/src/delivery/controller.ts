@@ -117,7 +117,6 @@ export class Controller<T extends Resource> {
       return { verdict: verdictOnFault(error) };
     });
     if (!report) return;
-    stopTimer();
     const publish = async (): Promise<RunResult> => {
       await this.#publish(resource, report, parent);
       syncs.inc({ kind, result: report.verdict.reason === 'SyncFailed' ? 'error' : report.verdict.state });
@@ -125,7 +124,8 @@ export class Controller<T extends Resource> {
     };
     // A status costs the API server several times what a Secret does, so a rotation writes every Secret first.
     const staysReady = report.verdict.state === 'converged' && readyCondition(resource)?.status === 'True';
-    if (!isUrgent || !staysReady || this.#urgent.size === 0) return publish();
+    if (!isUrgent || !staysReady || this.#urgent.size === 0) return publish().finally(stopTimer);
+    stopTimer();
     this.#unpublished.set(key, publish);
     this.#queue.add(key);
   }
